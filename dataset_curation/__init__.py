@@ -1,0 +1,1 @@
+"""Image files in, WebDataset shards out. Holds no model code."""

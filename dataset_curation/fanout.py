@@ -1,0 +1,135 @@
+"""Running one function over many items on Ray. The only module that imports it."""
+
+import logging
+import os
+import secrets
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+from dataset_curation.errors import UserError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Results in the order of the items. The built-in `map` is one, and runs in this process.
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+
+
+@contextmanager
+def ray_mapper(address: str | None = None) -> Iterator[Mapper]:
+    """Yield a `map` that runs on the Ray cluster at `address`, or on an embedded one.
+
+    Ray starts at the first use, so a call that fails its checks does not wait for it.
+    """
+    with ExitStack() as stack:
+        started = False
+
+        def mapper(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+            nonlocal started
+            if not started:
+                stack.enter_context(_joined(address) if address else _embedded())
+                started = True
+            return _map(function, items)
+
+        yield mapper
+
+
+def _map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    import ray
+
+    task = ray.remote(_call)
+    pending: deque[Any] = deque()
+    limit = 4 * int(ray.cluster_resources()["CPU"])
+    try:
+        for item in items:
+            pending.append(task.remote(function, item))
+            if len(pending) >= limit:
+                yield ray.get(pending.popleft())
+        while pending:
+            yield ray.get(pending.popleft())
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, UserError | OSError):
+            raise error.cause from None
+        raise
+
+
+def _call(function: Callable[[Item], Result], item: Item) -> Result:
+    return function(item)
+
+
+@contextmanager
+def _embedded() -> Iterator[None]:
+    """A private Ray on loopback that contacts no other host.
+
+    Turning usage statistics off is not enough. Ray still reports that they are off, asks the
+    clouds' metadata addresses unless `~/ray_bootstrap_config.yaml` exists, and looks up its
+    outward address unless clustering is off. So its processes get a home folder of their own.
+    """
+    # Ray's sockets live here, and a socket's path may not exceed about 100 bytes.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        # Left to make its own token, Ray announces that on the terminal.
+        Path(home, ".ray").mkdir()
+        Path(home, ".ray", "auth_token").write_text(_token())
+        private = {
+            "HOME": home,
+            "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "disabled",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        }
+        with patch.dict(os.environ, private):
+            import ray
+
+            if ray.is_initialized():
+                raise UserError("Ray is already running in this process: pass its address, 'auto'")
+            # Ray read this setting when it was imported, which may have been before now.
+            with patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False):
+                ray.init(
+                    address="local",
+                    num_cpus=usable_cores(),
+                    num_gpus=0,
+                    include_dashboard=False,
+                    object_store_memory=200 << 20,
+                    logging_level=logging.ERROR,
+                    log_to_driver=False,
+                    _temp_dir=home,
+                )
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+@cache
+def _token() -> str:
+    """One for the process, since Ray remembers the first that it reads."""
+    return secrets.token_hex(32)
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    import ray
+
+    if ray.is_initialized():
+        yield
+        return
+    try:
+        ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, ValueError) as error:
+        raise UserError(f"cannot join the Ray cluster at {address}: {error}") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def usable_cores() -> int:
+    """The cores that this job may use, which under SLURM are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

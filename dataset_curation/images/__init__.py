@@ -1,0 +1,1 @@
+"""Readers for RGB and thermal image files."""

@@ -1,0 +1,74 @@
+"""Finding image files, and opening one without decoding it."""
+
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from natsort import natsorted
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from dataset_curation.errors import UserError
+
+SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".pgm", ".ppm"})
+MAX_PIXELS = 150_000_000
+_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "PPM")
+
+
+def list_images(folder: Path) -> list[Path]:
+    """Image files below `folder`, in natural order, without hidden files and folders."""
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder" if folder.exists() else f"no folder {folder}")
+
+    def fail(error: OSError) -> None:
+        raise UserError(f"cannot list {error.filename}: {error.strerror}")
+
+    found = []
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        here = Path(parent)
+        folders[:] = [
+            name
+            for name in folders
+            # A link to an enclosing folder would list its files again and again.
+            if not name.startswith(".")
+            and not here.resolve().is_relative_to((here / name).resolve())
+        ]
+        files = (here / name for name in names if not name.startswith("."))
+        found += [path for path in files if path.suffix.lower() in SUFFIXES]
+    return natsorted(sorted(found), key=str)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UserError(f"cannot be read: {error.strerror}") from None
+
+
+@contextmanager
+def open_image(content: bytes) -> Iterator[Image.Image]:
+    """Open an encoded image. A fault while it is decoded inside the block is a `UserError`."""
+    too_large = f"has more than {MAX_PIXELS:,} pixels"
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise UserError(too_large)
+        yield image
+    except Image.DecompressionBombError:
+        raise UserError(too_large) from None
+    except UnidentifiedImageError:
+        raise UserError("is not an image in a known format" if content else "is empty") from None
+    except (OSError, ValueError, SyntaxError) as error:
+        raise UserError(f"is damaged: {error}") from None
+
+
+def plain_extension(content: bytes) -> str | None:
+    """`jpg` or `png` if any reader shows these bytes as we do, so they can be stored unchanged."""
+    with open_image(content) as image:
+        upright = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1) == 1
+        if upright and image.mode in ("L", "RGB", "I;16"):
+            return {"JPEG": "jpg", "MPO": "jpg", "PNG": "png"}.get(image.format or "")
+    return None

@@ -1,0 +1,17 @@
+"""Cropping and resizing, done one way for training, sampling and evaluation."""
+
+import numpy as np
+from PIL import Image
+
+# Left, top, right and bottom as fractions of the image, so one box fits both sides of a pair.
+Box = tuple[float, float, float, float]
+WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
+
+
+def resize(pixels: np.ndarray, height: int, width: int, box: Box = WHOLE) -> np.ndarray:
+    """Resize `box` of (H, W, 3) uint8 or (H, W) float32 pixels: bilinear and antialiased."""
+    rows, columns = pixels.shape[:2]
+    region = (box[0] * columns, box[1] * rows, box[2] * columns, box[3] * rows)
+    return np.array(
+        Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR, region)
+    )

@@ -1,0 +1,1 @@
+"""Listers that turn a raw folder layout into pairs of files."""
