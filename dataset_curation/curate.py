@@ -149,7 +149,8 @@ def _window(folder: Path, splits: dict[Split, list[Shard]]) -> Window | None:
 
     It is taken from the training images when any of them hold counts.
     """
-    for shards in (splits.get("train", []), [s for shards in splits.values() for s in shards]):
+    every = [shard for shards in splits.values() for shard in shards]
+    for shards in (splits.get("train", []), every):
         ranges = np.array([meta["range"] for meta in read_metas(folder, shards) if meta["range"]])
         if len(ranges):
             low, high = np.percentile(ranges[:, 0], 2), np.percentile(ranges[:, 1], 98)

@@ -75,7 +75,8 @@ def _embedded() -> Iterator[None]:
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         # Left to make its own token, Ray announces that on the terminal.
-        Path(home, ".ray").mkdir()
+        Path(home, ".ray").mkdir(mode=0o700)
+        Path(home, ".ray", "auth_token").touch(mode=0o600)
         Path(home, ".ray", "auth_token").write_text(_token())
         private = {
             "HOME": home,

@@ -1,4 +1,4 @@
-"""`manifest.json`: what a curated folder holds. It is written last, so it names only whole shards."""
+"""`manifest.json`: what a curated folder holds. Written last, it names only whole shards."""
 
 import re
 from pathlib import Path

@@ -1,0 +1,3 @@
+# The paper's first stage from random weights.
+extends: paper
+init_from: null

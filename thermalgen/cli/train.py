@@ -1,0 +1,28 @@
+"""`thermalgen train`, whose commands are also the launchers."""
+
+import click
+
+_HELP = """{summary}
+
+RECIPE is a YAML file or a shipped name: `paper` (the default), `small` for a CPU, `tiny` for
+tests. Any of its keys can be set after it, such as steps=1000 or optimizer.lr=2e-4.
+
+The model is exported to RUN/model. The same command continues a stopped run.
+"""
+
+
+def _command(task: str, summary: str) -> click.Command:
+    @click.command(task, help=_HELP.format(summary=summary))
+    @click.help_option("-h", "--help")
+    @click.argument("arguments", nargs=-1, metavar="[RECIPE] data=DATA out=RUN [KEY=VALUE]...")
+    def command(arguments: tuple[str, ...]) -> None:
+        from thermalgen.tasks.catalogue import run_task
+
+        run_task(task, arguments)
+
+    return command
+
+
+train_vae = _command("vae", "Train a KL-VAE.")
+train_sit = _command("sit", "Train the flow model. vae=MODEL names its thermal VAE.")
+train = click.Group("train", [train_vae, train_sit], help="Train a VAE or the flow model.")

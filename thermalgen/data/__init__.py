@@ -1,0 +1,1 @@
+"""Turning curated pairs into the tensors of a training step."""

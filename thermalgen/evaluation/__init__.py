@@ -1,0 +1,1 @@
+"""Scoring predicted thermal images against real ones."""

@@ -1,0 +1,1 @@
+"""Networks and their files. They know nothing of the training loop."""

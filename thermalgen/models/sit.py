@@ -1,0 +1,171 @@
+"""The Scalable Interpolant Transformer, conditioned on RGB, time and style (section 3.2)."""
+
+from typing import Any, Literal, Self
+
+import torch
+from pydantic import Field, PositiveInt, model_validator
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dataset_curation.schema import Schema
+
+# Depth, width and attention heads.
+SIZES = {"S": (12, 384, 6), "B": (12, 768, 12), "L": (24, 1024, 16), "XL": (28, 1152, 16)}
+_TIME_FEATURES = 256
+
+
+class SiTShape(Schema):
+    """`depth`, `width` and `heads` default to those of `size`.
+
+    RGB enters as extra `tokens` (Eq. 6), as the queries of a `cross_attention` layer (Eq. 5),
+    or as more `channels` of the thermal tokens, which halves the work.
+    """
+
+    size: Literal["S", "B", "L", "XL"] = "L"
+    depth: PositiveInt
+    width: PositiveInt = Field(multiple_of=4)
+    heads: PositiveInt
+    patch: PositiveInt = 2
+    conditioning: Literal["tokens", "cross_attention", "channels"] = "tokens"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_from_size(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        preset = SIZES.get(str(fields.get("size")), SIZES["L"])
+        return dict(zip(("depth", "width", "heads"), preset, strict=True)) | fields
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"{self.heads} heads do not divide width {self.width}")
+        return self
+
+
+class SiT(nn.Module):
+    """Predicts the flow's velocity. The last of the `styles` embeddings is unconditional."""
+
+    def __init__(self, shape: SiTShape, channels: int, rgb_channels: int, styles: int) -> None:
+        super().__init__()
+        self.shape = shape
+        width, patch = shape.width, shape.patch
+        self.thermal_in = nn.Conv2d(channels, width, patch, stride=patch)
+        self.rgb_in = nn.Conv2d(rgb_channels, width, patch, stride=patch)
+        self.time_in = nn.Sequential(
+            nn.Linear(_TIME_FEATURES, width), nn.SiLU(), nn.Linear(width, width)
+        )
+        self.styles = nn.Embedding(styles, width)
+        self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.depth))
+        self.out_modulation = nn.Linear(width, 2 * width)
+        self.out = nn.Linear(width, patch * patch * channels)
+        self._initialize()
+
+    @property
+    def unconditional(self) -> int:
+        return self.styles.num_embeddings - 1
+
+    def forward(self, thermal: Tensor, time: Tensor, style: Tensor, rgb: Tensor) -> Tensor:
+        """Latents `thermal` and `rgb` are (B, C, H, W), with H and W multiples of the patch.
+
+        `time` is (B,) in [0, 1] and `style` is (B,) indices. Returns the shape of `thermal`.
+        """
+        patch = self.shape.patch
+        rows, columns = thermal.shape[2] // patch, thermal.shape[3] // patch
+        position = position_code(rows, columns, self.shape.width, thermal.device)
+        x = self.thermal_in(thermal).flatten(2).mT.contiguous() + position
+        rgb = self.rgb_in(rgb).flatten(2).mT.contiguous()
+        queries = None
+        match self.shape.conditioning:
+            case "channels":
+                x = x + rgb
+            case "tokens":
+                x = torch.cat([x, rgb + position], dim=1)
+            case "cross_attention":
+                queries = _normalize(rgb + position)
+
+        sine, cosine = _waves(time, _TIME_FEATURES // 2)
+        condition = self.time_in(torch.cat([cosine, sine], dim=1)) + self.styles(style)
+        condition = F.silu(condition)[:, None]
+        for block in self.blocks:
+            # Nothing reads the RGB tokens after the last block, so it does not update them.
+            x = block(x, condition, queries, rows * columns if block is self.blocks[-1] else None)
+
+        x = self.out(_modulate(x, *self.out_modulation(condition).chunk(2, dim=2)))
+        x = x.unflatten(1, (rows, columns)).unflatten(3, (patch, patch, -1))
+        return x.permute(0, 5, 1, 3, 2, 4).reshape(thermal.shape)
+
+    def _initialize(self) -> None:
+        """adaLN-Zero: every block starts as the identity, and the output as zero."""
+        for name, parameter in self.named_parameters():
+            if name.endswith("bias") or "modulation" in name or name.startswith("out."):
+                nn.init.zeros_(parameter)
+            elif name.startswith(("time_in", "styles")):
+                nn.init.normal_(parameter, std=0.02)
+            else:
+                nn.init.xavier_uniform_(parameter.flatten(1))
+
+
+class Block(nn.Module):
+    """Self-attention, optional cross-attention and a perceptron, each gated by time and style."""
+
+    def __init__(self, shape: SiTShape) -> None:
+        super().__init__()
+        width = shape.width
+        self.heads = shape.heads
+        self.qkv = nn.Linear(width, 3 * width)
+        self.attention_out = nn.Linear(width, width)
+        self.layers = 2
+        if shape.conditioning == "cross_attention":
+            self.layers = 3
+            self.cross_q = nn.Linear(width, width)
+            self.cross_kv = nn.Linear(width, 2 * width)
+            self.cross_out = nn.Linear(width, width)
+        self.mlp_in = nn.Linear(width, 4 * width)
+        self.mlp_out = nn.Linear(4 * width, width)
+        self.modulation = nn.Linear(width, 3 * self.layers * width)
+
+    def forward(
+        self, x: Tensor, condition: Tensor, queries: Tensor | None, keep: int | None
+    ) -> Tensor:
+        """`x` is (B, N, D) and `condition` (B, 1, D). Returns the first `keep` tokens, or all."""
+        controls = self.modulation(condition).chunk(3 * self.layers, dim=2)
+
+        shift, scale, gate = controls[:3]
+        q, k, v = self.qkv(_modulate(x, shift, scale)).chunk(3, dim=2)
+        x = x[:, :keep] + gate * self.attention_out(self._attend(q[:, :keep], k, v))
+
+        if queries is not None:
+            shift, scale, gate = controls[3:6]
+            k, v = self.cross_kv(_modulate(x, shift, scale)).chunk(2, dim=2)
+            x = x + gate * self.cross_out(self._attend(self.cross_q(queries), k, v))
+
+        shift, scale, gate = controls[-3:]
+        hidden = F.gelu(self.mlp_in(_modulate(x, shift, scale)), approximate="tanh")
+        return x + gate * self.mlp_out(hidden)
+
+    def _attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        q, k, v = (t.unflatten(2, (self.heads, -1)).transpose(1, 2) for t in (q, k, v))
+        return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+
+
+def position_code(rows: int, columns: int, width: int, device: torch.device) -> Tensor:
+    """(rows * columns, width): sines and cosines of each token's row, then of its column."""
+    index = torch.arange(rows * columns, device=device)
+    waves = _waves(index // columns, width // 4) + _waves(index % columns, width // 4)
+    return torch.cat(waves, dim=1)
+
+
+def _waves(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Sines and cosines of (N,) values at `count` frequencies from 1 down towards 1e-4."""
+    frequencies = 10000 ** -(torch.arange(count, device=values.device) / count)
+    angles = values.float()[:, None] * frequencies
+    return angles.sin(), angles.cos()
+
+
+def _normalize(x: Tensor) -> Tensor:
+    return F.layer_norm(x, x.shape[-1:], eps=1e-6)
+
+
+def _modulate(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
+    return _normalize(x) * (1 + scale) + shift
