@@ -17,7 +17,7 @@ _MAX_GAP = 60
 
 def gap_width(frames: int) -> int:
     """How many frames separate two splits in a recording of this length."""
-    return min(max(round(frames / 100), 1), _MAX_GAP)
+    return min(max(round(frames / 200), 1), _MAX_GAP)
 
 
 def assign_splits(names: Sequence[str], held_out: Sequence[Split]) -> list[Split]:
@@ -60,13 +60,13 @@ def extend_splits(names: Sequence[str], known: Sequence[Split | None]) -> list[S
 
 def _blocks(count: int, held_out: Sequence[Split], gap: int) -> list[Split]:
     """Cut `count` items into equal periods, each of which ends with its held-out blocks."""
-    periods = min(max(count // 100, 1), _MAX_BLOCKS)
+    periods = min(max(count // 50, 1), _MAX_BLOCKS)
     block = max(round(_SHARE * count / periods), 1)
-    tail: list[Split] = []
-    for split in held_out:
-        tail += ["gap"] * gap + [split] * block
+    train: list[Split] = ["train"]
+    margin: list[Split] = ["gap"] * gap
+    tail = [each for split in held_out for each in margin + [split] * block]
     splits: list[Split] = []
     for period in range(1, periods + 1):
-        splits += ["gap"] * (gap if splits else 0)
-        splits += ["train"] * (count * period // periods - len(splits) - len(tail)) + tail
+        splits += margin if splits else []
+        splits += train * (count * period // periods - len(splits) - len(tail)) + tail
     return splits

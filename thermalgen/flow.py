@@ -26,6 +26,12 @@ def flow_loss(velocity: Velocity, data: Tensor, noise: Tensor, time: Tensor) -> 
     return torch.nn.functional.mse_loss(velocity(state, time).float(), data - noise)
 
 
+def shift_time(uniform: float, shift: float) -> float:
+    """Divide the odds of a uniform time by `shift`. Above 1, training dwells near the noise,
+    where the condition is all there is to go on."""
+    return uniform / (uniform + shift * (1 - uniform))
+
+
 def guide(styled: Tensor, unconditional: Tensor, scale: float) -> Tensor:
     """Classifier-free guidance: scale 0 is unconditional, 1 is the style, more exaggerates it."""
     return unconditional + scale * (styled - unconditional)

@@ -95,7 +95,7 @@ class ThermalGenPipeline:
             rgb = [resize(source, *self.working_size(*source.shape[:2])) for source in sources]
             seeds = _draw_seeds(generator, len(rgb))
             noise = [
-                self.noise(seed, hashlib.sha256(pixels).hexdigest(), *pixels.shape[:2])
+                self.noise(seed, hashlib.sha256(pixels.tobytes()).hexdigest(), *pixels.shape[:2])
                 for seed, pixels in zip(seeds, rgb, strict=True)
             ]
         else:
@@ -166,7 +166,8 @@ class ThermalGenPipeline:
         def velocity(state: Tensor, time: Tensor) -> Tensor:
             state, time = torch.cat([state] * len(rows)), torch.cat([time] * len(rows))
             predicted = transformer(state, time, style, condition).float()
-            return predicted if len(rows) == 1 else guide(*predicted.chunk(2), scale=scale)
+            styled, unconditional = predicted[: len(noise)], predicted[len(noise) :]
+            return styled if len(rows) == 1 else guide(styled, unconditional, scale)
 
         return integrate(velocity, noise, sampling.solver, sampling.steps)
 

@@ -2,6 +2,7 @@
 extends: small
 model: {depth: 3, width: 96, heads: 3}
 size: 32
+time_shift: 3
 steps: 800
 latents: {views: 16}
 ema: 0.99

@@ -38,8 +38,8 @@ def write_shard(folder: Path, path: str, samples: Iterable[Sample]) -> Shard:
                 writer.write({"__key__": sample.key, "json": meta, **sample.members})
                 sizes.append(writer.tarstream.offset - start)
                 metas.append(sample.meta)
-        with partial.open("rb") as file:
-            checksums = [zlib.crc32(file.read(size)) for size in sizes]
+        with partial.open("rb") as written:
+            checksums = [zlib.crc32(written.read(size)) for size in sizes]
         digest = sha256_of(partial)
     index = json.dumps({"size": sizes, "crc32": checksums, "meta": metas}).encode()
     write_atomically(index_path(tar), index)

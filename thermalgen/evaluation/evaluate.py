@@ -42,6 +42,7 @@ def evaluate(
     if size % stride or size < MIN_SIZE:
         raise UserError(f"the size must be a multiple of {stride}, from {MIN_SIZE} up, not {size}")
     chosen = _choose(data, pipe, protocol, ranks)
+    pipe.resolve(protocol.sampling)
     ranks.on_main(lambda: _claim(out))
     table: list[dict[str, Any]] = []
     rows: list[Row] = []

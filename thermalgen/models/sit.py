@@ -18,7 +18,8 @@ class SiTShape(Schema):
     """`depth`, `width` and `heads` default to those of `size`.
 
     RGB enters as extra `tokens` (Eq. 6), as the queries of a `cross_attention` layer (Eq. 5),
-    or as more `channels` of the thermal tokens, which halves the work.
+    or as more `channels` of the thermal tokens, which halves the work. `rgb_stem` is the width of
+    a few convolutions that RGB passes first, for when it comes as pixels and not from a VAE.
     """
 
     size: Literal["S", "B", "L", "XL"] = "L"
@@ -27,6 +28,7 @@ class SiTShape(Schema):
     heads: PositiveInt
     patch: PositiveInt = 2
     conditioning: Literal["tokens", "cross_attention", "channels"] = "tokens"
+    rgb_stem: PositiveInt | None = Field(None, multiple_of=2)
 
     @model_validator(mode="before")
     @classmethod
@@ -51,6 +53,9 @@ class SiT(nn.Module):
         self.shape = shape
         width, patch = shape.width, shape.patch
         self.thermal_in = nn.Conv2d(channels, width, patch, stride=patch)
+        self.rgb_stem: nn.Module = nn.Identity()
+        if shape.rgb_stem:
+            self.rgb_stem, rgb_channels = _stem(rgb_channels, shape.rgb_stem), shape.rgb_stem
         self.rgb_in = nn.Conv2d(rgb_channels, width, patch, stride=patch)
         self.time_in = nn.Sequential(
             nn.Linear(_TIME_FEATURES, width), nn.SiLU(), nn.Linear(width, width)
@@ -74,7 +79,7 @@ class SiT(nn.Module):
         rows, columns = thermal.shape[2] // patch, thermal.shape[3] // patch
         position = position_code(rows, columns, self.shape.width, thermal.device)
         x = self.thermal_in(thermal).flatten(2).mT.contiguous() + position
-        rgb = self.rgb_in(rgb).flatten(2).mT.contiguous()
+        rgb = self.rgb_in(self.rgb_stem(rgb)).flatten(2).mT.contiguous()
         queries = None
         match self.shape.conditioning:
             case "channels":
@@ -102,7 +107,7 @@ class SiT(nn.Module):
                 nn.init.zeros_(parameter)
             elif name.startswith(("time_in", "styles")):
                 nn.init.normal_(parameter, std=0.02)
-            else:
+            elif not name.startswith("rgb_stem"):
                 nn.init.xavier_uniform_(parameter.flatten(1))
 
 
@@ -147,6 +152,15 @@ class Block(nn.Module):
     def _attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         q, k, v = (t.unflatten(2, (self.heads, -1)).transpose(1, 2) for t in (q, k, v))
         return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+
+
+def _stem(channels: int, width: int) -> nn.Module:
+    """Local features. The norms bring a night scene's faint edges to the size of a day scene's."""
+    layers: list[nn.Module] = []
+    for before in (channels, width, width):
+        conv = nn.Conv2d(before, width, 3, padding=1, padding_mode="replicate")
+        layers += [conv, nn.GroupNorm(width // 2, width), nn.GELU()]
+    return nn.Sequential(*layers)
 
 
 def position_code(rows: int, columns: int, width: int, device: torch.device) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from dataset_curation.errors import UserError
@@ -16,7 +16,7 @@ from thermalgen.data.inputs import rgb_to_model_range, thermal_to_model_range
 from thermalgen.data.loader import Batch
 from thermalgen.data.mix import Draw, Mix
 from thermalgen.evaluation.methods import model_methods
-from thermalgen.flow import flow_loss
+from thermalgen.flow import flow_loss, shift_time
 from thermalgen.models.codec import Codec, CodecDescription
 from thermalgen.models.generator import Generator, StyleSlot
 from thermalgen.models.loading import load_generator
@@ -42,6 +42,7 @@ class SitRecipe(Recipe):
     vae: Location = STABLE_DIFFUSION_VAE
     rgb_vae: Location = STABLE_DIFFUSION_VAE
     pixel_block: PositiveInt = 4
+    time_shift: PositiveFloat = 1.0
     style_dropout: Fraction = 0.1
     latents: LatentSettings = LatentSettings()
 
@@ -108,7 +109,7 @@ class SitTask:
             return {
                 **source(draw),
                 "style": len(self._styles) if dropped else draw.style,
-                "time": random.random((), np.float32),
+                "time": np.float32(shift_time(random.random(), recipe.time_shift)),
                 **{
                     name: random.standard_normal((codec.channels, side, side), np.float32)
                     for name, codec in noises.items()
@@ -178,7 +179,7 @@ def _codecs(recipe: SitRecipe) -> tuple[Codec, Codec, bool]:
 
 def _inherit(transformer: SiT, styles: list[str], parent: Generator, recipe: SitRecipe) -> None:
     """Copy the parent's weights. A style that it lacks starts from its unconditional one."""
-    for key in ("depth", "width", "heads", "patch", "conditioning"):
+    for key in ("depth", "width", "heads", "patch", "conditioning", "rgb_stem"):
         ours, theirs = getattr(recipe.model, key), getattr(parent.transformer.shape, key)
         if ours != theirs:
             raise UserError(f"init_from has model.{key}={theirs}, but the recipe has {ours}")

@@ -9,6 +9,7 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_weight
 
 from dataset_curation.errors import UserError
 from dataset_curation.schema import Schema
@@ -207,4 +208,4 @@ def _last_layer_norm(features: Tensor, image_gradient: Tensor) -> Tensor:
     """The norm of the gradient that `image_gradient` gives the decoder's last 3 x 3 weights."""
     shape = image_gradient.shape[1], features.shape[1], 3, 3
     with torch.autocast(features.device.type, enabled=False):
-        return nn.grad.conv2d_weight(features.float(), shape, image_gradient, padding=1).norm()
+        return conv2d_weight(features.float(), shape, image_gradient, padding=1).norm()

@@ -47,7 +47,9 @@ class ReplicatedLearner:
     ) -> None:
         self.forward: Callable[..., Any] = forward
         self._ddp = forward if isinstance(forward, DistributedDataParallel) else None
-        self._names = {p: name for name, p in network.named_parameters() if p.requires_grad}
+        self._names: dict[Any, str] = {
+            p: name for name, p in network.named_parameters() if p.requires_grad
+        }
         self._optimizers, self._clip, self._engine = optimizers, clip, engine
 
     def micro_batch(self, last: bool) -> AbstractContextManager:

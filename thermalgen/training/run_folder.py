@@ -53,7 +53,7 @@ def claim_run(
 
 def flatten(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested fields by their `key.path`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in fields.items():
         flat |= (
             flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

@@ -68,7 +68,7 @@ def _start_wandb(folder: Path, record: RunRecord, settings: WandbSettings) -> An
                 name=settings.name or folder.resolve().name,
                 id=record.id,
                 resume="allow",
-                mode=mode,  # type: ignore[arg-type]
+                mode=mode,
                 dir=folder,
                 job_type=record.task,
                 config=record.recipe,

@@ -1,0 +1,33 @@
+"""python -m benchmarks [NAME ...] [--json]"""
+
+import json
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from benchmarks import startup, train_sit
+from thermalgen.cli.shell import run
+
+BENCHMARKS = {"startup": startup.measure, "train_sit": train_sit.measure}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
+@click.option("--json", "as_json", is_flag=True, help="Print only a JSON list.")
+def benchmarks(names: tuple[str, ...], as_json: bool) -> None:
+    """Run the named benchmarks, or all of them."""
+    rows = []
+    for name in names or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as scratch:
+            for row in BENCHMARKS[name](Path(scratch)):
+                rows.append(asdict(row))
+                if not as_json:
+                    click.echo(row)
+    if as_json:
+        click.echo(json.dumps(rows, indent=1))
+
+
+if __name__ == "__main__":
+    run(benchmarks)
