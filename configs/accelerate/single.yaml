@@ -1,0 +1,4 @@
+# One process, on a GPU if there is one.
+compute_environment: LOCAL_MACHINE
+distributed_type: "NO"
+num_processes: 1
