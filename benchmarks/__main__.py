@@ -7,15 +7,20 @@ from pathlib import Path
 
 import click
 
-from benchmarks import startup, train_sit
-from thermalgen.cli.shell import run
+from benchmarks import curate, startup, train_sit
+from thermalgen.cli.shell import json_option, run
 
-BENCHMARKS = {"startup": startup.measure, "train_sit": train_sit.measure}
+BENCHMARKS = {
+    "startup": startup.measure,
+    "curate": curate.measure_pairs,
+    "mosaic": curate.measure_mosaic,
+    "train_sit": train_sit.measure,
+}
 
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
-@click.option("--json", "as_json", is_flag=True, help="Print only a JSON list.")
+@json_option
 def benchmarks(names: tuple[str, ...], as_json: bool) -> None:
     """Run the named benchmarks, or all of them."""
     rows = []

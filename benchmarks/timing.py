@@ -1,11 +1,15 @@
 """Running a command as a user would, and the row that reports on it."""
 
-import os
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from threading import Event
+
+import psutil
 
 
 @dataclass(frozen=True)
@@ -35,14 +39,26 @@ class Finished:
 
 
 def run_python(*arguments: object) -> Finished:
-    with tempfile.TemporaryFile("w+") as log:
+    """Memory is sampled over the command's whole process tree, counting shared pages once."""
+    with tempfile.TemporaryFile("w+") as log, ThreadPoolExecutor(1) as pool:
         began = time.perf_counter()
         process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
+        finished = Event()
+        peak = pool.submit(_watch_memory, psutil.Process(process.pid), finished)
+        process.wait()
         seconds = time.perf_counter() - began
-        process.returncode = os.waitstatus_to_exitcode(status)
+        finished.set()
         if process.returncode:
             log.seek(0)
             raise RuntimeError(f"{process.args!r} failed:\n{log.read()}")
-    # macOS counts bytes, and Linux kilobytes.
-    return Finished(seconds, usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10)))
+        return Finished(seconds, peak.result() / (1 << 20))
+
+
+def _watch_memory(root: psutil.Process, finished: Event) -> int:
+    peak, pause = 0, 0.02
+    while not finished.wait(pause):
+        with suppress(psutil.Error):
+            usage = [each.memory_full_info() for each in [root, *root.children(recursive=True)]]
+            peak = max(peak, sum(getattr(each, "pss", each.rss) for each in usage))
+        pause = min(2 * pause, 1.0)
+    return peak

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from dataset_curation.errors import UserError
-from dataset_curation.files import write_atomically
+from dataset_curation.storage import store
 
 
 class Schema(BaseModel):
@@ -67,7 +67,7 @@ class Document(Schema):
         return cls.parse(fields, path)
 
     def write(self, path: Path) -> None:
-        write_atomically(path, self.model_dump_json(indent=1).encode())
+        store(path, self.model_dump_json(indent=1).encode())
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -5,6 +5,8 @@ from itertools import groupby
 from posixpath import dirname
 from typing import Literal
 
+import numpy as np
+
 # `gap` holds the frames between two splits. They are stored, but neither trained on nor scored.
 Split = Literal["train", "val", "test", "gap"]
 
@@ -56,6 +58,18 @@ def extend_splits(names: Sequence[str], known: Sequence[Split | None]) -> list[S
             if nearby - {None, "gap", splits[index]}:
                 splits[index] = "gap"
     return splits
+
+
+def seeded_test_split(frames: int, share: float, seed: int, blocks: int = 20) -> list[Split]:
+    """Give `share` of the frames to `test`, as random blocks with gaps taken from `train`."""
+    block_of = np.arange(frames) * blocks // max(frames, blocks)
+    present = np.unique(block_of)
+    # The legacy generator, because NumPy promises that its numbers never change.
+    chosen = np.random.RandomState(seed).permutation(present)[: round(share * len(present))]
+    test = np.isin(block_of, chosen)
+    reach = gap_width(frames)
+    near = np.convolve(test, np.ones(2 * reach + 1))[reach:-reach] > 0
+    return np.select([test, near], ["test", "gap"], "train").tolist()
 
 
 def _blocks(count: int, held_out: Sequence[Split], gap: int) -> list[Split]:

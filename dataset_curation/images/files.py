@@ -3,8 +3,9 @@
 import io
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from natsort import natsorted
@@ -17,7 +18,7 @@ MAX_PIXELS = 150_000_000
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "PPM")
 
 
-def list_images(folder: Path) -> list[Path]:
+def list_images(folder: Path, suffixes: Set[str] = SUFFIXES) -> list[Path]:
     """Image files below `folder`, in natural order, without hidden files and folders."""
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder" if folder.exists() else f"no folder {folder}")
@@ -36,7 +37,7 @@ def list_images(folder: Path) -> list[Path]:
             and not here.resolve().is_relative_to((here / name).resolve())
         ]
         files = (here / name for name in names if not name.startswith("."))
-        found += [path for path in files if path.suffix.lower() in SUFFIXES]
+        found += [path for path in files if path.suffix.lower() in suffixes]
     return natsorted(sorted(found), key=str)
 
 
@@ -65,10 +66,23 @@ def open_image(content: bytes) -> Iterator[Image.Image]:
         raise UserError(f"is damaged: {error}") from None
 
 
-def plain_extension(content: bytes) -> str | None:
-    """`jpg` or `png` if any reader shows these bytes as we do, so they can be stored unchanged."""
+@dataclass(frozen=True)
+class Header:
+    """`shape` is upright. `extension` is `jpg` or `png` if any reader would show these bytes as
+    ours does, so that they can be stored unchanged."""
+
+    shape: tuple[int, int]
+    lossy: bool
+    extension: str | None
+
+
+def read_header(content: bytes) -> Header:
     with open_image(content) as image:
-        upright = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1) == 1
-        if upright and image.mode in ("L", "RGB", "I;16"):
-            return {"JPEG": "jpg", "MPO": "jpg", "PNG": "png"}.get(image.format or "")
-    return None
+        # The base method, because a PNG's own would decode the pixels.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+        extension = {"JPEG": "jpg", "MPO": "jpg", "PNG": "png"}.get(image.format or "")
+        plain = orientation not in range(2, 9) and image.mode in ("L", "RGB", "I;16")
+        # Pillow reports a TIFF's size upright already.
+        turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"
+        shape = image.size if turned else image.size[::-1]
+        return Header(shape, extension == "jpg", extension if plain else None)

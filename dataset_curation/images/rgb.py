@@ -1,7 +1,6 @@
 """RGB images as upright (height, width, 3) uint8 arrays."""
 
-import io
-
+import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -9,8 +8,11 @@ from dataset_curation.errors import UserError
 from dataset_curation.images.files import open_image
 
 
-def decode_rgb(content: bytes) -> np.ndarray:
+def decode_rgb(content: bytes, at_least: int | None = None) -> np.ndarray:
+    """With `at_least`, a JPEG may come out smaller, down to sides that long, which is quicker."""
     with open_image(content) as image:
+        if at_least:
+            image.draft("RGB", (at_least, at_least))
         return rgb_of(image)
 
 
@@ -26,8 +28,8 @@ def rgb_of(image: Image.Image) -> np.ndarray:
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def encode_rgb(pixels: np.ndarray) -> bytes:
-    """A lossless PNG."""
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG", compress_level=3)
-    return buffer.getvalue()
+def encode_rgb(pixels: np.ndarray, lossy: bool) -> tuple[str, bytes]:
+    """The extension and bytes of a PNG, or of a fine JPEG for pixels that came from one."""
+    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    extension, options = ("jpg", [cv2.IMWRITE_JPEG_QUALITY, 95]) if lossy else ("png", [])
+    return extension, cv2.imencode(f".{extension}", bgr, options)[1].tobytes()

@@ -2,24 +2,35 @@
 
 import re
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
+
+from pydantic import field_validator
 
 from dataset_curation.errors import UserError
-from dataset_curation.images.thermal import Window
+from dataset_curation.images.thermal import Unit, Window
 from dataset_curation.schema import Document, Schema
 from dataset_curation.splits import Split
 
 MANIFEST = "manifest.json"
+Scaling = Literal["none", "dataset", "fixed", "image"]
 
 
 class Shard(Schema):
-    """One tar and its index. `path` is relative to the dataset's folder."""
+    """One tar of `count` samples, and its index. A block of a map is one sample of many `pairs`."""
 
     path: str
     count: int
+    pairs: int
     bytes: int
     sha256: str
     index_sha256: str
+
+    @field_validator("path")
+    @classmethod
+    def _stays_inside(cls, path: str) -> str:
+        if path.startswith("/") or ":" in path or ".." in path.split("/"):
+            raise ValueError(f"{path!r} is not a path inside the folder")
+        return path
 
 
 class Rejection(Schema):
@@ -27,15 +38,44 @@ class Rejection(Schema):
     reason: str
 
 
+class Rig(Schema):
+    """How far one camera pair's RGB lies from its thermal image, in thermal pixels.
+
+    `matrix` takes a thermal pixel to the matching place in the RGB image stretched to the same
+    size, both measured from the centre. It is absent where the images gave no clear answer.
+    """
+
+    name: str
+    pairs: int
+    matrix: tuple[tuple[float, float, float], tuple[float, float, float]] | None
+    error: float | None
+    misaligned: bool
+    aligned: bool = False
+
+    @property
+    def verdict(self) -> str:
+        if self.matrix is None:
+            return "not measurable; check the overlays"
+        return "corrected" if self.aligned else "misaligned" if self.misaligned else "aligned"
+
+
 class Style(Schema):
-    """One camera or look. `window` is the range of raw counts that maps to [0, 1]."""
+    """One camera or look.
+
+    `window` is the range of values that models see as 0 to 1. By `scaling` it is `none` (all of
+    8 bits), `dataset` (percentiles of the training images), `fixed`, or each `image`'s own.
+    """
 
     splits: dict[Split, list[Shard]] = {}
-    window: Window | None = None
+    unit: Unit = "relative"
+    scaling: Scaling = "none"
+    window: Window | None = (0.0, 255.0)
     rejections: list[Rejection] = []
+    rigs: list[Rig] = []
+    warnings: list[str] = []
 
     def count(self, split: Split) -> int:
-        return sum(shard.count for shard in self.splits.get(split, []))
+        return sum(shard.pairs for shard in self.splits.get(split, []))
 
 
 class Manifest(Document):

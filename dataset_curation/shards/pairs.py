@@ -3,57 +3,85 @@
 import copy
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from natsort import index_natsorted
 
 from dataset_curation.images.rgb import decode_rgb
-from dataset_curation.images.thermal import decode_thermal
+from dataset_curation.images.thermal import ThermalImage, decode_thermal
+from dataset_curation.mosaics.tiles import footprints, split_by_region
 from dataset_curation.shards.manifest import Manifest
 from dataset_curation.shards.read import ShardReader, read_metas
 from dataset_curation.splits import Split, assign_splits
 
 
 class Pairs:
-    """Pairs in recording order: RGB as (H, W, 3) uint8, thermal as (H, W) float32 in [0, 1]."""
+    """Pairs in recording order: RGB as (H, W, 3) uint8, thermal as (H, W) float32 in [0, 1].
+
+    Each tile of a map's block is a pair of its own.
+    """
 
     def __init__(self, folder: Path, style: str, split: Split) -> None:
         described = Manifest.of(folder).style(style)
         self.style = style
-        self._shards = described.splits.get(split, [])
         self._window = described.window
-        self.reader = ShardReader(folder, self._shards)
-        metas = read_metas(folder, self._shards)
+        shards = described.splits.get(split, [])
+        self.reader = ShardReader(folder, shards)
+        metas = read_metas(folder, shards)
         # Two recordings may use the same file names, so each call's pairs stay together.
-        self._rows = index_natsorted(metas, key=lambda meta: (meta["call"], meta["name"]))
-        self.names: list[str] = [metas[row]["name"] for row in self._rows]
+        order = index_natsorted(metas, key=lambda meta: (meta["call"], meta["name"]))
+        self.names: list[str] = []
+        # For each pair: its sample, and the top, left and side of its tile, or -1 for no tile.
+        places = []
+        for row in order:
+            meta = metas[row]
+            for tile in meta.get("tiles", [None]):
+                corner = (tile["top"], tile["left"], meta["tile"]) if tile else (-1, -1, -1)
+                self.names.append(meta["name"] + (f"+{corner[0]}+{corner[1]}" if tile else ""))
+                places.append((row, *corner))
+        self._places = np.array(places, np.int64).reshape(-1, 4)
+        self._footprints = footprints([metas[row] for row in order])
+        self._units = [{key: meta[key] for key in ("unit", "scale", "offset")} for meta in metas]
         self.pixels = sum(meta["height"] * meta["width"] for meta in metas)
-        self._decoded: dict[int, tuple[np.ndarray, np.ndarray]] | None = None
+        self._decoded: dict[int, tuple[np.ndarray, ThermalImage]] = {}
+        self._keep_all = False
 
     def __len__(self) -> int:
-        return len(self._rows)
+        return len(self._places)
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        row = self._rows[index]
-        if self._decoded is not None and row in self._decoded:
-            return self._decoded[row]
-        members = {name.partition(".")[0]: data for name, data in self.reader[row].items()}
-        thermal = decode_thermal(members["thermal"]).intensity(self._window)
-        pair = decode_rgb(members["rgb"]), thermal
-        if self._decoded is not None:
-            self._decoded[row] = pair
-        return pair
+        rgb, thermal = self.measured(index)
+        return rgb, thermal.intensity(self._window)
+
+    def measured(self, index: int) -> tuple[np.ndarray, ThermalImage]:
+        """The pair with its thermal values in their own unit."""
+        row, top, left, side = self._places[index].tolist()
+        if row not in self._decoded:
+            # The latest sample is always kept: consecutive tiles come from one block.
+            if not self._keep_all:
+                self._decoded.clear()
+            members = {name.partition(".")[0]: data for name, data in self.reader[row].items()}
+            units: dict[str, Any] = self._units[row]
+            thermal = replace(decode_thermal(members["thermal"]), **units)
+            self._decoded[row] = decode_rgb(members["rgb"]), thermal
+        rgb, thermal = self._decoded[row]
+        if side < 0:
+            return rgb, thermal
+        region = slice(top, top + side), slice(left, left + side)
+        return rgb[region], thermal.crop(*region)
 
     def keep_decoded(self) -> None:
-        """Decode each pair only once, at 7 bytes of memory for each of `pixels`."""
-        self._decoded = {}
+        """Decode each sample only once, at up to 7 bytes of memory for each of `pixels`."""
+        self._keep_all = True
 
     def subset(self, indices: Sequence[int]) -> Self:
         subset = copy.copy(self)
-        subset._rows = [self._rows[index] for index in indices]
+        subset._places = self._places[list(indices)]
         subset.names = [self.names[index] for index in indices]
+        subset._decoded, subset._footprints = {}, {}
         return subset
 
     def spread(self, most: int) -> Self:
@@ -61,16 +89,24 @@ class Pairs:
         count = min(most, len(self))
         return self.subset([index * len(self) // count for index in range(count)])
 
+    def validation_roles(self) -> np.ndarray:
+        """`train`, `val` or `gap` for each pair: by blocks of frames, and by region for tiles."""
+        roles = np.full(len(self), "train", "U5")
+        frames = np.flatnonzero(self._places[:, 3] < 0)
+        roles[frames] = assign_splits([self.names[index] for index in frames], held_out=("val",))
+        for numbers, squares in self._footprints.values():
+            roles[numbers] = split_by_region(squares, held_out=("val",))
+        return roles
+
     def fingerprint(self) -> str:
         """Changes whenever the pixels or the order of these pairs do."""
-        content = [shard.sha256 for shard in self._shards], self._window, self._rows
-        return hashlib.sha256(repr(content).encode()).hexdigest()
+        content = [shard.sha256 for shard in self.reader.shards], self._window
+        return hashlib.sha256(repr(content).encode() + self._places.tobytes()).hexdigest()
 
 
 def open_split(folder: Path, style: str, split: Split) -> Pairs:
-    """A split as training sees it: where no `val` was curated, blocks of `train` stand in."""
+    """A split as training sees it: where no `val` was curated, part of `train` stands in."""
     if split not in ("train", "val") or Manifest.of(folder).style(style).count("val"):
         return Pairs(folder, style, split)
     train = Pairs(folder, style, "train")
-    roles = assign_splits(train.names, held_out=("val",))
-    return train.subset([index for index, role in enumerate(roles) if role == split])
+    return train.subset(np.flatnonzero(train.validation_roles() == split).tolist())

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dataset_curation.files import replacing, sha256_of, write_atomically
+from dataset_curation.files import sha256_of
 from dataset_curation.shards.manifest import Shard
+from dataset_curation.storage import store, storing
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ def write_shard(folder: Path, path: str, samples: Iterable[Sample]) -> Shard:
 
     tar = folder / path
     sizes, metas = [], []
-    with replacing(tar) as partial:
+    with storing(tar) as partial:
         with partial.open("wb") as file, TarWriter(file, encoder=False, mtime=0) as writer:
             for sample in samples:
                 start = writer.tarstream.offset
@@ -40,13 +41,14 @@ def write_shard(folder: Path, path: str, samples: Iterable[Sample]) -> Shard:
                 metas.append(sample.meta)
         with partial.open("rb") as written:
             checksums = [zlib.crc32(written.read(size)) for size in sizes]
-        digest = sha256_of(partial)
+        digest, length = sha256_of(partial), partial.stat().st_size
     index = json.dumps({"size": sizes, "crc32": checksums, "meta": metas}).encode()
-    write_atomically(index_path(tar), index)
+    store(index_path(tar), index)
     return Shard(
         path=path,
         count=len(sizes),
-        bytes=tar.stat().st_size,
+        pairs=sum(len(meta.get("tiles", [None])) for meta in metas),
+        bytes=length,
         sha256=digest,
         index_sha256=hashlib.sha256(index).hexdigest(),
     )

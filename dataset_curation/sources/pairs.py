@@ -1,59 +1,98 @@
-"""Two folders whose files pair up by stem."""
+"""Folders whose files pair up by stem, or by a stem with a suffix for each side."""
 
-import os
-import unicodedata
-from collections import defaultdict
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence, Set
 from pathlib import Path
 
 from dataset_curation.errors import UserError
 from dataset_curation.images.files import SUFFIXES, list_images
+from dataset_curation.images.thermal import THERMAL_SUFFIXES
 from dataset_curation.shards.manifest import Rejection
+from dataset_curation.sources.listing import Listing, Source, stem_below
+from dataset_curation.splits import Split
+
+_RGB_ENDINGS = "[_-](rgb|vis|visible|color|eo|v|w)"
+_THERMAL_ENDINGS = "[_-](tir|ir|thermal|lwir|infrared|t)"
+# The two cameras of a DJI drone can stamp one shot with different seconds.
+_DJI_TIME = re.compile(r"(?<=DJI_\d{8})\d{6}(?=_\d{4}$)")
+
+Named = Sequence[tuple[str, Source]]
 
 
-@dataclass(frozen=True)
-class PairFiles:
-    """`name` is the files' shared path below their folders, without the extension."""
-
-    name: str
-    rgb: Path
-    thermal: Path
-
-
-def list_pairs(rgb: Path, thermal: Path) -> tuple[list[PairFiles], list[Rejection]]:
-    """The pairs in natural order, and a rejection for each name that makes no single pair."""
-    rgb_files, thermal_files = _by_name(rgb), _by_name(thermal)
-    if rgb.samefile(thermal):
-        raise UserError(f"the RGB and thermal folders are both {rgb}")
-    if rgb_files.keys().isdisjoint(thermal_files):
+def list_pairs(
+    rgb: Path,
+    thermal: Path,
+    split: Split | None = None,
+    rgb_suffix: str | None = None,
+    thermal_suffix: str | None = None,
+) -> Listing:
+    """Without stated suffixes, the usual ones are tried if they pair more files than stems do."""
+    rgbs, thermals = _files(rgb, SUFFIXES), _files(thermal, THERMAL_SUFFIXES)
+    together = rgb.samefile(thermal)
+    if not together:  # One folder may lie inside the other.
+        rgbs, thermals = _outside(rgbs, thermal, rgb), _outside(thermals, rgb, thermal)
+    if rgb_suffix is None and thermal_suffix is None:
+        by_stem = Listing()
+        by_stem.match([] if together else rgbs, thermals, split)
+        by_suffix = _by_suffix(rgbs, _RGB_ENDINGS, thermals, _THERMAL_ENDINGS, together, split)
+        listing = by_stem if len(by_stem.pairs) >= max(len(by_suffix.pairs), 1) else by_suffix
+    else:
+        endings = re.escape(rgb_suffix or ""), re.escape(thermal_suffix or "")
+        listing = _by_suffix(rgbs, endings[0], thermals, endings[1], together, split)
+    if not listing.pairs:
+        ambiguous = [each.reason for each in listing.rejections if "share a stem" in each.reason]
+        examples = [files[0][0] if files else "nothing" for files in (rgbs, thermals)]
         raise UserError(
-            f"no matching pairs: files pair by stem, but {rgb} has '{next(iter(rgb_files))}' "
-            f"where {thermal} has '{next(iter(thermal_files))}'"
+            f"no matching pairs: {ambiguous[0]}"
+            if ambiguous
+            else f"no matching pairs: files pair by stem, but {rgb} has '{examples[0]}' where "
+            f"{thermal} has '{examples[1]}'; see also --rgb-suffix and --thermal-suffix"
         )
-    pairs, rejections = [], []
-    for name in rgb_files | thermal_files:
-        sides = rgb_files.get(name, []), thermal_files.get(name, [])
-        if all(len(files) == 1 for files in sides):
-            pairs.append(PairFiles(name, sides[0][0].absolute(), sides[1][0].absolute()))
-            continue
-        files = " and ".join(printable(path.name) for path in max(sides, key=len))
-        if all(sides):
-            reason = f"{files} share a stem: keep one"
-        else:
-            reason = f"{files} has no {'thermal' if sides[0] else 'RGB'} partner"
-        rejections.append(Rejection(name=name, reason=reason))
-    return pairs, rejections
+    listing.official = split is not None
+    return listing
 
 
-def printable(name: str) -> str:
-    """A file name as valid text, spelt the same whichever system composed its accents."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+def _files(folder: Path, suffixes: Set[str]) -> Named:
+    paths = list_images(folder, suffixes)
+    if not paths:
+        raise UserError(f"no images in {folder} (looked for {', '.join(sorted(suffixes))})")
+    return [(stem_below(folder, path), Source.of(path)) for path in paths]
 
 
-def _by_name(folder: Path) -> dict[str, list[Path]]:
-    files = defaultdict(list)
-    for path in list_images(folder):
-        files[printable(path.relative_to(folder).with_suffix("").as_posix())].append(path)
-    if not files:
-        raise UserError(f"no images in {folder} (looked for {', '.join(sorted(SUFFIXES))})")
-    return dict(files)
+def _outside(files: Named, inner: Path, outer: Path) -> Named:
+    if not inner.resolve().is_relative_to(outer.resolve()):
+        return files
+    prefix = f"{inner.resolve().relative_to(outer.resolve()).as_posix()}/"
+    return [(name, source) for name, source in files if not name.startswith(prefix)]
+
+
+def _by_suffix(
+    rgbs: Named,
+    rgb_ending: str,
+    thermals: Named,
+    thermal_ending: str,
+    together: bool,
+    split: Split | None,
+) -> Listing:
+    def stripped(files: Named, ending: str, other: str) -> Named:
+        pattern, theirs = (re.compile(f"(?:{each})$", re.IGNORECASE) for each in (ending, other))
+        return [
+            (_DJI_TIME.sub("", pattern.sub("", name)), source)
+            for name, source in files
+            # In a shared folder the ending is all that tells the two sides apart.
+            if not together or (pattern.search(name) if ending else not theirs.search(name))
+        ]
+
+    sides = (
+        stripped(rgbs, rgb_ending, thermal_ending),
+        stripped(thermals, thermal_ending, rgb_ending),
+    )
+    listing = Listing()
+    listing.match(*sides, split)
+    used = {source for side in sides for _, source in side}
+    listing.rejections += [
+        Rejection(name=name, reason=f"{source.name} has neither side's suffix")
+        for name, source in thermals
+        if source not in used
+    ]
+    return listing

@@ -7,10 +7,9 @@ import shutil
 
 import pytest
 
-from dataset_curation.curate import curate_pairs
 from tests.cluster.launching import EXACT, PROBE, steps_logged, wait_for
 from tests.cluster.slurm import two_node_slurm
-from tests.support import ROOT, assert_same_run, train
+from tests.support import ROOT, assert_same_run, command, train
 from thermalgen.demo.scenes import write_scenes
 
 pytestmark = pytest.mark.slow
@@ -61,7 +60,7 @@ def test_a_failed_job_is_not_requeued(slurm, tmp_path):
     assert "Error: no data folder absent" in (tmp_path / "job.log").read_text()
 
 
-def test_ray_curates_over_the_allocation(slurm, tmp_path):
+def test_ray_over_two_nodes_writes_what_the_embedded_one_does(slurm, tmp_path):
     raw = tmp_path / "raw images"
     write_scenes(raw, "day", 100, seed=0)
     words = ["--rgb", raw / "rgb", "--thermal", raw / "thermal", "--style", "my camera"]
@@ -70,7 +69,7 @@ def test_ray_curates_over_the_allocation(slurm, tmp_path):
     )
     slurm.wait_until(job, ["COMPLETED"], tmp_path / "job.log")
     assert "Ray is up on 2 nodes" in (tmp_path / "job.log").read_text()
-    curate_pairs(raw / "rgb", raw / "thermal", "my camera", tmp_path / "plain", None, map)
+    command("thermalgen", "curate", "pairs", *words, "--out", tmp_path / "plain")
     manifests = [(tmp_path / name / "manifest.json").read_bytes() for name in ("data", "plain")]
     assert manifests[0] == manifests[1]
     assert not list(tmp_path.glob(".ray-*"))

@@ -98,7 +98,7 @@ def test_a_pair_cannot_enter_a_second_split(raw):
 
 def test_a_changed_file_is_not_stored_beside_its_old_version(raw):
     curate(raw)
-    Image.new("L", (96, 96), 9).save(raw / "thermal/0000.png")
+    Image.linear_gradient("L").resize((96, 96)).save(raw / "thermal/0000.png")
     (rejection,) = curate(raw).rejections
     assert "another version" in rejection.reason
 
@@ -108,7 +108,7 @@ def test_counts_keep_their_levels_and_fill_the_range(raw):
     for path in list((raw / "thermal").iterdir()):
         Image.fromarray(ramp).save(path.with_suffix(".tiff"))
         path.unlink()
-    low, high = curate(raw).window
+    low, high = curate(raw).stored.window
     assert (low, high) == pytest.approx((7015, 9985), abs=1)
     _, thermal = Pairs(raw.parent / "data", "day", "train")[0]
     np.testing.assert_allclose(thermal * (high - low) + low, ramp.clip(low, high), atol=0.01)

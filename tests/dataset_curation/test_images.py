@@ -39,7 +39,7 @@ def test_sixteen_bits_are_kept(content):
 @pytest.mark.parametrize("mode", ["L", "RGB", "RGBA", "LA", "P"])
 def test_eight_bits_are_not_scaled(mode):
     image = decode_thermal(saved(Image.fromarray(GRAY // 2).convert(mode)))
-    np.testing.assert_allclose(image.intensity(None) * 255, GRAY // 2, atol=1e-4)
+    np.testing.assert_allclose(image.intensity((0, 255)) * 255, GRAY // 2, atol=1e-4)
 
 
 def test_false_colour_is_not_taken_for_heat():
@@ -55,7 +55,7 @@ def test_both_readers_turn_an_image_upright(kind):
     content = saved(Image.fromarray(smooth), kind, exif=exif)
     for pixels in (decode_rgb(content)[..., 0], decode_thermal(content).values):
         np.testing.assert_allclose(pixels.astype(int), np.rot90(smooth, -1), atol=3)
-    assert files.plain_extension(content) is None
+    assert files.read_header(content) == files.Header((32, 24), kind == "JPEG", None)
 
 
 def test_rgb_reader_reduces_depth_and_hides_what_is_transparent():

@@ -3,15 +3,17 @@
 import click
 
 from thermalgen.cli.curate import curate
+from thermalgen.cli.datasets import datasets
 from thermalgen.cli.demo import demo
 from thermalgen.cli.evaluate import evaluate
+from thermalgen.cli.inspect import inspect
 from thermalgen.cli.sample import sample
 from thermalgen.cli.shell import run
 from thermalgen.cli.train import train
 
 
 @click.group(
-    commands=[curate, train, sample, evaluate, demo],
+    commands=[curate, datasets, inspect, train, sample, evaluate, demo],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="thermalgen")

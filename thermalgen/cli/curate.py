@@ -1,11 +1,40 @@
 """`thermalgen curate`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from thermalgen.cli.shell import PATH, report_problems
+from dataset_curation.errors import UserError
+from thermalgen.cli.shell import PATH, calibration_options, options, report_problems
+
+if TYPE_CHECKING:
+    from dataset_curation.addition import Outcome, Target
+
+_METRES = click.FloatRange(0, 1e6, min_open=True)
+_output = options(
+    click.option("--out", required=True, help="The data folder or fsspec URL to make or add to."),
+    click.option("--ray-address", help="A Ray cluster to work on.  [default: an embedded one]"),
+)
+_style = options(
+    click.option("--style", required=True, help="A name for this camera or look."),
+    click.option(
+        "--split",
+        type=click.Choice(["train", "val", "test"]),
+        help="Put everything in this split, where it would otherwise be divided.",
+    ),
+)
+_scaling = options(
+    click.option(
+        "--scaling",
+        type=click.Choice(["dataset", "image"]),
+        help="Whose percentiles become black and white.  [default: dataset; 8 bits unscaled]",
+    ),
+    click.option(
+        "--window", type=(float, float), metavar="LOW HIGH", help="A fixed range instead."
+    ),
+)
+_align = click.option("--align", is_flag=True, help="Correct each rig's measured misalignment.")
 
 
 @click.group()
@@ -15,36 +44,151 @@ def curate() -> None:
 
 @curate.command()
 @click.option("--rgb", type=PATH, required=True, help="Folder of RGB images.")
-@click.option("--thermal", type=PATH, required=True, help="Folder of thermal images.")
-@click.option("--style", required=True, help="A name for this camera or look.")
-@click.option("--out", type=PATH, required=True, help="The data folder to make or add to.")
 @click.option(
-    "--split",
-    type=click.Choice(["train", "val", "test"]),
-    help="Put every pair in this split.  [default: divide them by blocks of frames]",
+    "--thermal", type=PATH, required=True, help="Folder of thermal files; may be the same."
 )
-@click.option("--ray-address", help="A Ray cluster to work on.  [default: an embedded one]")
-def pairs(
-    rgb: Path, thermal: Path, style: str, out: Path, split: Any, ray_address: str | None
-) -> None:
+@_style
+@_output
+@click.option("--rgb-suffix", help="The RGB stems' ending, if not a usual one such as _rgb or _W.")
+@click.option("--thermal-suffix", help="The thermal stems' ending, if not such as _tir or _T.")
+@_align
+@_scaling
+@calibration_options
+def pairs(rgb: Path, thermal: Path, align: bool, **given: Any) -> None:
     """Add two folders whose files match by stem."""
-    from dataset_curation.curate import curate_pairs
+    from dataset_curation.curate import curate_listing
     from dataset_curation.fanout import ray_mapper
-    from dataset_curation.shards.manifest import MANIFEST
+    from dataset_curation.images.thermal import Calibration
+    from dataset_curation.preparation import Preparation
+    from dataset_curation.sources.pairs import list_pairs
 
-    with ray_mapper(ray_address) as mapper:
-        outcome = curate_pairs(rgb, thermal, style, out, split, mapper)
+    preparation = Preparation(calibration=Calibration.among(given), align=align)
+    listing = list_pairs(rgb, thermal, given["split"], given["rgb_suffix"], given["thermal_suffix"])
+    with ray_mapper(given["ray_address"]) as mapper:
+        _announce(curate_listing(listing, _target(given), preparation, mapper), given["out"])
+
+
+@curate.command()
+@click.option(
+    "--rgb",
+    type=PATH,
+    required=True,
+    multiple=True,
+    help="An RGB raster, or given three times: red, green, blue.",
+)
+@click.option("--thermal", type=PATH, required=True, help="A thermal raster.")
+@_style
+@_output
+@click.option("--resolution", type=_METRES, help="Metres a pixel.  [default: the coarser file's]")
+@click.option("--tile", type=click.IntRange(16, 4096), default=512, help="A tile's side in pixels.")
+@click.option("--stride", type=_METRES, help="Metres between tiles.  [default: 35/512 of a tile]")
+@_scaling
+@calibration_options
+def orthomosaic(rgb: tuple[Path, ...], thermal: Path, **given: Any) -> None:
+    """Add tiles of two georeferenced maps."""
+    from dataset_curation.fanout import ray_mapper
+    from dataset_curation.images.thermal import Calibration
+    from dataset_curation.mosaics.curate import curate_cuts, cut_orthomosaic
+
+    shape = {key: given[key] for key in ("split", "resolution", "tile", "stride")}
+    cut = cut_orthomosaic(rgb, thermal, **shape, calibration=Calibration.among(given))
+    with ray_mapper(given["ray_address"]) as mapper:
+        _announce(curate_cuts([cut], _target(given), mapper), given["out"])
+
+
+@curate.command()
+@click.argument("name")
+@click.argument("raw", type=PATH)
+@_output
+@_align
+def dataset(name: str, raw: Path, align: bool, **given: Any) -> None:
+    """Add a published dataset from its unpacked download. See `thermalgen datasets`."""
+    from dataset_curation.datasets import curate_dataset
+    from dataset_curation.fanout import ray_mapper
+    from dataset_curation.sources.catalogue import find_dataset
+
+    name, entry = find_dataset(name)
+    if align and entry.maps:
+        raise UserError(f"--align is for pairs of frames, and {name} is made of registered maps")
+    with ray_mapper(given["ray_address"]) as mapper:
+        target = _target(given | {"style": name})
+        _announce(curate_dataset(entry, raw, target, mapper, align), given["out"])
+
+
+@curate.command("all")
+@click.argument("root", metavar="RAW_ROOT", type=PATH)
+@_output
+def every(root: Path, **given: Any) -> None:
+    """Add each published dataset that has a folder in RAW_ROOT."""
+    from dataset_curation.datasets import AbsentError, curate_dataset, find_downloads
+    from dataset_curation.fanout import ray_mapper
+    from dataset_curation.sources.catalogue import catalogue
+
+    done, failed = [], []
+    with ray_mapper(given["ray_address"]) as mapper:
+        for name, raw in find_downloads(root):
+            try:
+                target = _target(given | {"style": name})
+                _announce(curate_dataset(catalogue()[name], raw, target, mapper), given["out"])
+                done.append(name)
+            except AbsentError as error:
+                click.echo(f"Skipped: {error}", err=True)
+            except UserError as error:
+                failed.append(f"{name}: {error}")
+    if failed:
+        raise UserError("; ".join(failed))
+    if not done:
+        raise UserError(f"no folder in {root} holds a dataset that `thermalgen datasets` lists")
+    if absent := [name for name in catalogue() if name not in done]:
+        click.echo(f"Not present: {', '.join(absent)}")
+
+
+@curate.command()
+@click.argument("folder", type=PATH)
+@_style
+@_output
+def shards(folder: Path, **given: Any) -> None:
+    """Add tars of <key>.color.png and <key>.thermal.png, as the paper's authors write them.
+
+    Without --split, folders named train, val or test decide, and both of the last mean test.
+    """
+    from dataset_curation.curate import curate_listing
+    from dataset_curation.fanout import ray_mapper
+    from dataset_curation.images.files import list_images
+    from dataset_curation.preparation import Preparation
+    from dataset_curation.sources.archives import list_archives
+
+    listing = list_archives(list_images(folder, {".tar"}), given["split"])
+    with ray_mapper(given["ray_address"]) as mapper:
+        _announce(curate_listing(listing, _target(given), Preparation(), mapper), given["out"])
+
+
+def _target(given: dict[str, Any]) -> "Target":
+    from dataset_curation.addition import Target
+    from dataset_curation.storage import locate
+
+    return Target(locate(given["out"]), given["style"], given.get("scaling"), given.get("window"))
+
+
+def _announce(outcome: "Outcome", out: str) -> None:
+    from dataset_curation.report.page import REPORT
+
+    report = f"{out.rstrip('/')}/{REPORT}"
     problems = [f"{each.name}: {each.reason}" for each in outcome.rejections]
-    report_problems("Rejected", problems, rest=str(out / MANIFEST))
+    report_problems("Rejected", problems, rest=report)
+    for warning in outcome.warnings:
+        click.echo(f"Warning: {outcome.style}: {warning}", err=True)
     splits = ", ".join(f"{count} {name}" for name, count in outcome.added.items())
-    click.echo(
-        f"{style}: added {sum(outcome.added.values())} pairs to {out}{splits and f' ({splits})'}; "
+    lines = [
+        f"{outcome.style}: added {sum(outcome.added.values())} pairs{splits and f' ({splits})'}; "
         f"{outcome.present} were there already; {len(problems)} rejected"
-    )
+    ]
     if "gap" in outcome.added:
-        click.echo("Gap frames separate the splits. They are kept, but not trained on or scored.")
-    if outcome.window:
-        low, high = outcome.window
-        click.echo(
-            f"Raw counts are stored whole. Models see {low:g} to {high:g} as black to white."
-        )
+        lines.append("Gap frames separate the splits. They are kept, but not trained on or scored.")
+    if outcome.stored.scaling != "none" and (window := outcome.stored.window):
+        unit = outcome.stored.unit
+        lines.append(f"Models see {window[0]:g} to {window[1]:g} ({unit}) as black to white.")
+    for rig in outcome.rigs:
+        apart = "" if rig.error is None else f" ({rig.error} px apart)"
+        lines.append(f"{rig.name}: {rig.verdict}{apart}")
+    click.echo("\n  ".join([*lines, f"Report: {report}"]))

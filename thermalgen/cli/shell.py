@@ -1,11 +1,12 @@
 """What all commands share: how they end, and the options that mean the same in each."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
+from click.decorators import FC
 
 from dataset_curation.errors import UserError
 
@@ -13,19 +14,37 @@ PATH = click.Path(path_type=Path, readable=False)
 POSITIVE = click.IntRange(min=1)
 _SHOWN = 20
 
-_SAMPLING = [
+
+def options(*each: Callable[[Any], Any]) -> Callable[[FC], FC]:
+    """Several options as one decorator."""
+
+    def decorate(command: FC) -> FC:
+        for option in reversed(each):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
+sampling_options = options(
     click.option("--cfg", type=float, help="Guidance scale.  [default: the style's own]"),
     click.option("--steps", type=POSITIVE, default=16, help="Solver steps. dopri5 picks its own."),
     click.option("--solver", default="euler", help="euler, heun, midpoint or dopri5."),
     click.option("--seed", type=click.IntRange(0, (1 << 63) - 1), default=0, metavar="N"),
     click.option("--batch-size", type=POSITIVE, default=16),
-]
-
-
-def sampling_options(command: click.decorators.FC) -> click.decorators.FC:
-    for option in reversed(_SAMPLING):
-        command = option(command)
-    return command
+)
+calibration_options = options(
+    click.option(
+        "--unit",
+        type=click.Choice(["counts", "celsius", "kelvin", "fahrenheit"], case_sensitive=False),
+        help="The unit of SCALE * value + OFFSET. Without it, only FLIR files give degrees.",
+    ),
+    click.option("--scale", type=float, default=1.0),
+    click.option("--offset", type=float, default=0.0),
+    click.option("--emissivity", type=float, help="Replaces a FLIR file's own setting."),
+    click.option("--reflected", type=float, help="Likewise the reflected temperature, in Celsius."),
+)
 
 
 def run(command: click.Command) -> None:

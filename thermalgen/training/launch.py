@@ -31,6 +31,7 @@ from thermalgen.training.recipe import OptimizerSettings
 _UNSUPPORTED = {
     "ACCELERATE_USE_FSDP": "FSDP",
     "ACCELERATE_USE_MEGATRON_LM": "Megatron",
+    "ACCELERATE_GRADIENT_CLIPPING": "clipping by launch option, in place of optimizer.clip,",
     "ACCELERATE_DEEPSPEED_CONFIG_FILE": "a DeepSpeed config file",
     "ACCELERATE_DEEPSPEED_OFFLOAD_OPTIMIZER_DEVICE": "ZeRO offload",
     "ACCELERATE_DEEPSPEED_OFFLOAD_PARAM_DEVICE": "ZeRO offload",
@@ -115,7 +116,7 @@ def launched(timeout_seconds: float = 900.0, threads: int | None = None) -> Iter
 
 
 def _is_set(variable: str) -> bool:
-    return os.environ.get(variable, "none").lower() not in ("none", "false", "0", "")
+    return os.environ.get(variable, "none").lower() not in ("none", "false", "auto", "0", "")
 
 
 def _deepspeed(on_cpu: bool) -> tuple[Any, int | None]:
@@ -132,6 +133,8 @@ def _deepspeed(on_cpu: bool) -> tuple[Any, int | None]:
     if on_cpu:
         os.environ["DS_ACCELERATOR"] = "cpu"
         os.environ.pop("ACCELERATE_USE_CPU", None)
+    # With settings given in code, Accelerate objects to the stage also being in its own file.
+    os.environ.pop("ACCELERATE_CONFIG_DS_FIELDS", None)
     # It builds its operators with ninja, which sits beside Python in an unactivated environment.
     os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)
     settings = {"zero_optimization": {"stage": stage}, "gradient_accumulation_steps": 1}

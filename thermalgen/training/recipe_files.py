@@ -9,6 +9,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
+from dataset_curation.configs import configs_folder
 from dataset_curation.errors import UserError
 
 DEFAULT_RECIPE = "paper"
@@ -16,10 +17,7 @@ _MAX_BYTES = 1 << 20
 
 
 def shipped_recipes(task: str) -> dict[str, Path]:
-    # The wheel carries `configs` inside the package; a checkout keeps it at the top.
-    package = Path(__file__).parents[1]
-    configs = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    return {path.stem: path for path in sorted((configs / task).glob("*.yaml"))}
+    return {path.stem: path for path in sorted((configs_folder() / task).glob("*.yaml"))}
 
 
 def recipe_fields(task: str, arguments: Sequence[str]) -> dict[str, Any]:

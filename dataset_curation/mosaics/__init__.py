@@ -1,0 +1,1 @@
+"""Cutting pairs of large maps into tiles."""

@@ -1,0 +1,1 @@
+"""`report.html`: what a curated folder holds, for a person to look at."""
