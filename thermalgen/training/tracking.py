@@ -87,6 +87,7 @@ def _start_wandb(folder: Path, record: RunRecord, settings: WandbSettings) -> An
         except Exception as error:
             after = "goes on without it" if mode else f"is logged offline, in {folder}/wandb"
             _warn(f"W&B could not start, so the run {after}: {error}")
+            wandb.teardown()  # Until then its service counts the run's id as taken.
             continue
         # W&B's own step may not go back, while ours does after a resume.
         run.define_metric("*", step_metric="step")
