@@ -1,10 +1,10 @@
 """Curation through the command, start-up included, on generated files.
 
 The baseline is what the authors do: decode every image and save it again as PNG, in one process.
+It uses OpenCV's encoder, which is several times faster than Pillow's.
 Its time grows linearly, so it is measured on a few of the pairs.
 """
 
-import io
 import shutil
 import time
 from collections.abc import Iterator
@@ -14,7 +14,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import rasterio
-from PIL import Image
 
 from benchmarks.timing import Finished, Row, run_python
 from dataset_curation.shards.write import Sample, write_shard
@@ -87,9 +86,7 @@ def _write_pairs(raw: Path, numbers: range) -> None:
 
 def _baseline_rate(raw: Path, scratch: Path) -> float:
     def png(path: Path) -> bytes:
-        buffer = io.BytesIO()
-        Image.open(path).save(buffer, "PNG")
-        return buffer.getvalue()
+        return cv2.imencode(".png", cv2.imread(str(path)))[1].tobytes()
 
     def samples(count: int) -> Iterator[Sample]:
         for path in sorted((raw / "rgb").iterdir())[:count]:

@@ -12,10 +12,10 @@ from dataset_curation.errors import UserError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, within: Path | None = None) -> Iterator[Path]:
     """Yield a hidden path to write. It becomes `path`, synced to disk, if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = (within or path.parent) / f".{uuid.uuid4().hex}.partial"
     try:
         yield partial
         with partial.open("rb") as file:

@@ -6,7 +6,7 @@ from tqdm import tqdm
 
 
 def progress_bar(
-    label: str, total: int, *, done: int = 0, unit: str = "img", show: bool = True
+    label: str, total: int | None, *, done: int = 0, unit: str = "img", show: bool = True
 ) -> tqdm:
     """A bar on stderr, redrawn rarely when that is a log file. Quick jobs show none."""
     return tqdm(

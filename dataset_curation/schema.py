@@ -55,7 +55,14 @@ class Document(Schema):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        fields = read_json(path)
+        return cls._versioned(read_json(path), path)
+
+    @classmethod
+    def of_json(cls, text: str, source: Path) -> Self:
+        return cls._versioned(_json_object(text, source), source)
+
+    @classmethod
+    def _versioned(cls, fields: dict[str, Any], path: Path) -> Self:
         version = fields.get("format_version")
         if not isinstance(version, int):
             raise UserError(f"{path} was not written by thermalgen: it has no format_version")
@@ -73,8 +80,15 @@ class Document(Schema):
 def read_json(path: Path) -> dict[str, Any]:
     """The JSON object in `path`."""
     try:
-        fields = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
+        return _json_object(path.read_bytes(), path)
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def _json_object(content: str | bytes, path: Path) -> dict[str, Any]:
+    try:
+        fields = json.loads(content)
+    except ValueError as error:
         raise UserError(f"cannot read {path}: {error}") from None
     if not isinstance(fields, dict):
         raise UserError(f"{path} does not hold a JSON object")

@@ -37,12 +37,14 @@ def photos(data):
 
 @pytest.fixture(scope="session")
 def vae(data, tmp_path_factory):
-    return train("vae", data, tmp_path_factory.mktemp("vae"), FLOAT32)
+    options = ["steps=80", "optimizer.name=muon", "optimizer.lr=1e-2", FLOAT32]
+    return train("vae", data, tmp_path_factory.mktemp("vae"), *options)
 
 
 @pytest.fixture(scope="session")
 def model(data, vae, tmp_path_factory):
-    options = [f"vae={vae}", "steps=100", "optimizer.lr=1e-2", FLOAT32]
+    options = [f"vae={vae}", "steps=200", "optimizer.name=muon", "optimizer.lr=5e-3", FLOAT32]
+    options += ["model.conditioning=channels", "time_shift=4"]
     return train("sit", data, tmp_path_factory.mktemp("sit"), *options)
 
 

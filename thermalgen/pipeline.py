@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -14,21 +14,16 @@ from torch import Tensor
 
 from dataset_curation.errors import UserError
 from dataset_curation.images.geometry import resize
-from thermalgen.data.inputs import ImageInput, as_rgb_arrays, rgb_to_model_range
-from thermalgen.flow import ADAPTIVE_SOLVERS, check_solver, guide, integrate
-from thermalgen.hardware import default_device, has_fast_bf16
+from thermalgen.conditioning import StyleChoice, shares_of, spelling
+from thermalgen.data.inputs import ImageInput, as_rgb_arrays
+from thermalgen.flow import check_solver
+from thermalgen.hardware import default_device
 from thermalgen.models.generator import Generator
 from thermalgen.models.loading import load_generator
+from thermalgen.models.styles import AddedStyle
+from thermalgen.sampler import Sampler, Sampling
 
-
-@dataclass(frozen=True)
-class Sampling:
-    """How to sample. `style=None` is unconditional; `guidance=None` is the style's default."""
-
-    style: str | None = None
-    guidance: float | None = None
-    steps: int = 16
-    solver: str = "euler"
+__all__ = ["Sampling", "ThermalGenOutput", "ThermalGenPipeline"]
 
 
 @dataclass(frozen=True)
@@ -48,12 +43,16 @@ class ThermalGenPipeline:
 
     @classmethod
     def from_pretrained(cls, name: str | Path, device: str | torch.device | None = None) -> Self:
-        """Load a folder or a Hub id, onto the GPU if there is one."""
+        """Load a folder, a Hub id or one of the authors' `.ckpt`, onto the GPU if there is one."""
         model = load_generator(name).eval().requires_grad_(False)
         return cls(model).to(device or default_device())
 
     def save_pretrained(self, folder: str | Path) -> None:
         self.model.save(Path(folder))
+
+    def add_style(self, path: str | Path) -> str:
+        """Add a style that was trained on this model, and return its name."""
+        return self.model.add_style(AddedStyle.load(Path(path).expanduser()))
 
     def to(self, device: str | torch.device) -> Self:
         self.model.to(device)
@@ -70,7 +69,7 @@ class ThermalGenPipeline:
     def __call__(
         self,
         images: ImageInput | Sequence[ImageInput],
-        style: str | None = None,
+        style: StyleChoice = None,
         guidance_scale: float | None = None,
         num_inference_steps: int = Sampling.steps,
         solver: str = Sampling.solver,
@@ -78,12 +77,14 @@ class ThermalGenPipeline:
         latents: Tensor | None = None,
         output_type: Literal["pil", "np", "pt"] = "pil",
         batch_size: int = 16,
+        tile: bool = False,
     ) -> ThermalGenOutput:
         """Translate paths, PIL images, or uint8 arrays or tensors.
 
         An image's noise depends on its own pixels and on `generator` (one, or one per image),
         not on the other images. `latents` (B, C, h, w) is that noise given outright, and fixes
-        the working size. Otherwise each side is shrunk to at most the trained size.
+        the working size. Otherwise each side is shrunk to at most the trained size, unless
+        `tile` keeps the full resolution by working through windows.
         """
         sampling = self.resolve(Sampling(style, guidance_scale, num_inference_steps, solver))
         if output_type not in ("pil", "np", "pt"):
@@ -92,40 +93,34 @@ class ThermalGenPipeline:
             raise UserError(f"batch_size must be at least 1, not {batch_size}")
         sources = as_rgb_arrays(images)
         if latents is None:
-            rgb = [resize(source, *self.working_size(*source.shape[:2])) for source in sources]
-            seeds = _draw_seeds(generator, len(rgb))
+            seeds = _draw_seeds(generator, len(sources))
             noise = [
-                self.noise(seed, hashlib.sha256(pixels.tobytes()).hexdigest(), *pixels.shape[:2])
-                for seed, pixels in zip(seeds, rgb, strict=True)
+                self.noise(seed, _name_of(source), *self.working_size(*source.shape[:2], tile=tile))
+                for seed, source in zip(seeds, sources, strict=True)
             ]
         else:
-            size = self._size_of(latents, len(sources))
-            rgb, noise = [resize(source, *size) for source in sources], list(latents)
-
-        thermal: dict[int, np.ndarray] = {}
-        for shape in {pixels.shape for pixels in rgb}:
-            alike = [index for index, pixels in enumerate(rgb) if pixels.shape == shape]
-            for start in range(0, len(alike), batch_size):
-                batch = alike[start : start + batch_size]
-                pixels = torch.from_numpy(np.stack([rgb[index] for index in batch]))
-                generated = self.generate(pixels, torch.stack([noise[i] for i in batch]), sampling)
-                for index, image in zip(batch, generated[:, 0].cpu().numpy(), strict=True):
-                    thermal[index] = resize(image, *sources[index].shape[:2]).clip(0, 1)
-        return ThermalGenOutput(_package([thermal[i] for i in range(len(rgb))], output_type))
+            self._check_latents(latents, len(sources))
+            noise = list(latents)
+        thermal = self._translate(sources, noise, sampling, batch_size, tile)
+        return ThermalGenOutput(_package(thermal, output_type))
 
     def resolve(self, sampling: Sampling) -> Sampling:
-        """Check `sampling` against the model, and fill in the style's default guidance."""
+        """Check `sampling` against the model, spell out its style, and fill in its guidance."""
         check_solver(sampling.solver, sampling.steps)
-        slot = self.model.slot(sampling.style)
-        guidance = slot.guidance if sampling.guidance is None else sampling.guidance
+        shares, guidance = shares_of(self.model, sampling.style), sampling.guidance
+        if guidance is None:
+            guidance = self._default_guidance(shares)
         if not 0 <= guidance < math.inf:
             raise UserError(f"the guidance scale must be 0 or more, not {guidance}")
-        return Sampling(sampling.style, guidance, sampling.steps, sampling.solver)
+        return Sampling(spelling(shares), float(guidance), sampling.steps, sampling.solver)
 
-    def working_size(self, height: int, width: int) -> tuple[int, int]:
-        """Each side in whole tokens, and no longer than any side that the model has seen."""
-        stride = self.model.stride
-        rows, columns = (max(min(side, self.model.size) // stride, 1) for side in (height, width))
+    def working_size(self, height: int, width: int, *, tile: bool = False) -> tuple[int, int]:
+        """Each side in whole tokens: no longer than the model has seen, or with `tile`, padded."""
+        stride, most = self.model.stride, self.model.size
+        rows, columns = (
+            -(-side // stride) if tile else max(min(side, most) // stride, 1)
+            for side in (height, width)
+        )
         return rows * stride, columns * stride
 
     def noise(self, seed: int, name: str, height: int, width: int) -> Tensor:
@@ -136,51 +131,61 @@ class ThermalGenPipeline:
         random = np.random.default_rng(int.from_bytes(entropy))
         return torch.from_numpy(random.standard_normal(shape, np.float32))
 
-    @torch.no_grad()
     def generate(self, rgb: Tensor, noise: Tensor, sampling: Sampling) -> Tensor:
         """(B, H, W, 3) uint8 at the working size to (B, 1, H, W) float32 in [0, 1]."""
-        sampling = self.resolve(sampling)
-        model, device = self.model, self.device
-        noise = noise.to(device, torch.float32)
-        adaptive = sampling.solver in ADAPTIVE_SOLVERS
-        # An adaptive solver would chase bfloat16's rounding, and would size its steps for the
-        # whole batch, making each image depend on the others.
-        bf16 = device.type == "cuda" and has_fast_bf16(device) and not adaptive
-        together = 1 if adaptive else len(noise)
-        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
-            condition = model.rgb.latents(model.rgb.moments(rgb_to_model_range(rgb.to(device))))
-            groups = zip(noise.split(together), condition.split(together), strict=True)
-            latents = torch.cat([self._solve(*group, sampling) for group in groups])
-            thermal = model.thermal.decode(latents)
-        return (thermal.float() / 2 + 0.5).clamp(0, 1)
+        return Sampler(self.model, self.resolve(sampling)).whole(rgb, noise)
 
-    def _solve(self, noise: Tensor, condition: Tensor, sampling: Sampling) -> Tensor:
-        transformer, scale = self.model.transformer, sampling.guidance
-        assert scale is not None
-        rows = [self.model.slot(sampling.style).index]
-        if scale != 1 and sampling.style is not None:
-            rows.append(transformer.unconditional)
-        style = torch.tensor(rows, device=noise.device).repeat_interleave(len(noise))
-        condition = torch.cat([condition] * len(rows))
+    def _translate(
+        self,
+        sources: Sequence[np.ndarray],
+        noise: Sequence[Tensor],
+        sampling: Sampling,
+        batch_size: int,
+        tile: bool,
+    ) -> list[np.ndarray]:
+        sampler, factor = Sampler(self.model, sampling), self.model.thermal.factor
+        thermal: dict[int, np.ndarray] = {}
+        for shape in {each.shape for each in noise}:
+            size = shape[1] * factor, shape[2] * factor
+            alike = [index for index, each in enumerate(noise) if each.shape == shape]
+            padded = {
+                i
+                for i in alike
+                if tile and self.working_size(*sources[i].shape[:2], tile=tile) == size
+            }
+            together = 1 if tile else batch_size
+            for start in range(0, len(alike), together):
+                batch = alike[start : start + together]
+                fitted = [(_pad if i in padded else resize)(sources[i], *size) for i in batch]
+                inputs = torch.from_numpy(np.stack(fitted)), torch.stack([noise[i] for i in batch])
+                made = sampler.tiled(*inputs, batch_size) if tile else sampler.whole(*inputs)
+                for index, image in zip(batch, made[:, 0].cpu().numpy(), strict=True):
+                    height, width = sources[index].shape[:2]
+                    image = image[:height, :width] if index in padded else image
+                    thermal[index] = resize(image, height, width).clip(0, 1)
+        return [thermal[index] for index in range(len(sources))]
 
-        def velocity(state: Tensor, time: Tensor) -> Tensor:
-            state, time = torch.cat([state] * len(rows)), torch.cat([time] * len(rows))
-            predicted = transformer(state, time, style, condition).float()
-            styled, unconditional = predicted[: len(noise)], predicted[len(noise) :]
-            return styled if len(rows) == 1 else guide(styled, unconditional, scale)
+    def _default_guidance(self, shares: Mapping[str, float]) -> float:
+        defaults = {name: self.model.styles[name].guidance for name in shares}
+        return 1 + sum(share * (defaults[name] - 1) for name, share in shares.items())
 
-        return integrate(velocity, noise, sampling.solver, sampling.steps)
-
-    def _size_of(self, latents: Tensor, count: int) -> tuple[int, int]:
-        codec, patch = self.model.thermal, self.model.transformer.shape.patch
+    def _check_latents(self, latents: Tensor, count: int) -> None:
+        channels, patch = self.model.thermal.channels, self.model.transformer.shape.patch
         shape = tuple(latents.shape)
-        fits = len(shape) == 4 and shape[:2] == (count, codec.channels)
+        fits = len(shape) == 4 and shape[:2] == (count, channels)
         if not fits or any(side == 0 or side % patch for side in shape[2:]):
             raise UserError(
-                f"latents must be ({count}, {codec.channels}, h, w) with h and w multiples of "
+                f"latents must be ({count}, {channels}, h, w) with h and w multiples of "
                 f"{patch}, not {shape}"
             )
-        return shape[2] * codec.factor, shape[3] * codec.factor
+
+
+def _name_of(pixels: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()
+
+
+def _pad(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    return np.pad(pixels, ((0, height - len(pixels)), (0, width - pixels.shape[1]), (0, 0)), "edge")
 
 
 def _draw_seeds(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -63,6 +64,24 @@ class Ranks:
             results.append(each)
         return results
 
+    def in_rounds(
+        self,
+        items: Sequence[Value],
+        work: Callable[[Value], Any],
+        done: Callable[[int], Any] = lambda count: None,
+    ) -> None:
+        """Have one rank `work` on each item. They meet after each, so none waits long enough to
+        time out, and `done` then hears how many items were finished."""
+        for start in range(0, len(items), self.world):
+            together = items[start : start + self.world]
+            self.on_each(partial(_apply, work, self.share(together)))
+            done(len(together))
+
     def on_main(self, action: Callable[[], Value]) -> Value:
         """Run `action` on the first rank. All get its result or its failure."""
         return self.on_each(action if self.is_main else lambda: None)[0]  # type: ignore[return-value]
+
+
+def _apply(work: Callable[[Value], Any], items: Sequence[Value]) -> None:
+    for item in items:
+        work(item)

@@ -18,8 +18,8 @@ MAX_PIXELS = 150_000_000
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "PPM")
 
 
-def list_images(folder: Path, suffixes: Set[str] = SUFFIXES) -> list[Path]:
-    """Image files below `folder`, in natural order, without hidden files and folders."""
+def list_images(folder: Path, suffixes: Set[str] | None = SUFFIXES) -> list[Path]:
+    """Files with these suffixes, or any, below `folder`, in natural order, without hidden ones."""
     if not folder.is_dir():
         raise UserError(f"{folder} is not a folder" if folder.exists() else f"no folder {folder}")
 
@@ -37,7 +37,7 @@ def list_images(folder: Path, suffixes: Set[str] = SUFFIXES) -> list[Path]:
             and not here.resolve().is_relative_to((here / name).resolve())
         ]
         files = (here / name for name in names if not name.startswith("."))
-        found += [path for path in files if path.suffix.lower() in suffixes]
+        found += [path for path in files if suffixes is None or path.suffix.lower() in suffixes]
     return natsorted(sorted(found), key=str)
 
 

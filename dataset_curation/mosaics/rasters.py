@@ -123,11 +123,7 @@ class Mosaic:
         colours = [layer.read(self.grid, window) for layer in self.rgb]
         heat, valid = self.thermal.read(self.grid, window)
         valid = np.logical_and.reduce([valid, *(each for _, each in colours)])
-        rgb = np.concatenate([values for values, _ in colours], axis=2)
-        rgb[~valid] = 0
-        if self.stretch:
-            low, high = self.stretch
-            rgb = ((rgb.astype(np.float32) - low) * (255 / (high - low))).clip(0, 255).round()
+        rgb = to_eight_bits(np.dstack([values for values, _ in colours]), valid, self.stretch)
         if heat.dtype.kind != "u":
             heat = heat.astype(np.float32)
         heat[~valid] = np.nan if heat.dtype.kind == "f" else 0
@@ -138,7 +134,7 @@ class Mosaic:
         except UserError as error:
             raise UserError(f"{self.thermal.path} {error}") from None
         thermal = ThermalImage(stored, sample.unit, sample.scale, sample.offset)
-        return rgb.astype(np.uint8), thermal, valid
+        return rgb, thermal, valid
 
 
 def open_mosaic(
@@ -154,7 +150,9 @@ def open_mosaic(
     with opened(rgb[0]) as raster:
         lossy = str(raster.profile.get("compress", raster.driver)).lower() in ("jpeg", "webp")
     grid = _shared_grid(thermal, rgb, resolution)
-    return Mosaic(printable(thermal.stem), grid, layers, heat, calibration, _stretch(layers), lossy)
+    return Mosaic(
+        printable(thermal.stem), grid, layers, heat, calibration, stretch_of(layers), lossy
+    )
 
 
 @contextmanager
@@ -248,7 +246,7 @@ def _metric_crs(raster: Any) -> Any:
     return rasterio.CRS.from_epsg((32600 if latitude >= 0 else 32700) + zone)
 
 
-def _stretch(layers: Sequence[Layer]) -> tuple[float, float] | None:
+def stretch_of(layers: Sequence[Layer]) -> tuple[float, float] | None:
     """Percentiles over all three bands together, which keeps the colours' balance."""
     samples = []
     for layer in layers:
@@ -263,3 +261,13 @@ def _stretch(layers: Sequence[Layer]) -> tuple[float, float] | None:
         raise UserError("the RGB bands differ in bit depth, or one holds no data")
     low, high = np.percentile(np.concatenate(samples), [0.5, 99.5])
     return float(low), float(high if high > low else low + 1)
+
+
+def to_eight_bits(
+    rgb: np.ndarray, valid: np.ndarray, stretch: tuple[float, float] | None
+) -> np.ndarray:
+    """(H, W, 3) values as uint8, and black where they are not valid."""
+    if stretch:
+        low, high = stretch
+        rgb = ((rgb.astype(np.float32) - low) * (255 / (high - low))).clip(0, 255).round()
+    return np.where(valid[..., None], rgb, 0).astype(np.uint8)

@@ -45,6 +45,7 @@ class Pairs:
         self._places = np.array(places, np.int64).reshape(-1, 4)
         self._footprints = footprints([metas[row] for row in order])
         self._units = [{key: meta[key] for key in ("unit", "scale", "offset")} for meta in metas]
+        self._ground = [meta["tile"] * meta["resolution"] for meta in metas if "tile" in meta]
         self.pixels = sum(meta["height"] * meta["width"] for meta in metas)
         self._decoded: dict[int, tuple[np.ndarray, ThermalImage]] = {}
         self._keep_all = False
@@ -72,6 +73,10 @@ class Pairs:
             return rgb, thermal
         region = slice(top, top + side), slice(left, left + side)
         return rgb[region], thermal.crop(*region)
+
+    def ground_resolution(self, size: int) -> float | None:
+        """Metres per pixel when tiles of a map are resized to `size`."""
+        return float(np.median(self._ground)) / size if self._ground else None
 
     def keep_decoded(self) -> None:
         """Decode each sample only once, at up to 7 bytes of memory for each of `pixels`."""

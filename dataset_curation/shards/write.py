@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import sys
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +29,10 @@ def index_path(tar: Path) -> Path:
 
 
 def write_shard(folder: Path, path: str, samples: Iterable[Sample]) -> Shard:
-    from webdataset import TarWriter
-
     tar = folder / path
     sizes, metas = [], []
     with storing(tar) as partial:
-        with partial.open("wb") as file, TarWriter(file, encoder=False, mtime=0) as writer:
+        with partial.open("wb") as file, _tar_writer()(file, encoder=False, mtime=0) as writer:
             for sample in samples:
                 start = writer.tarstream.offset
                 meta = json.dumps(sample.meta).encode()
@@ -52,3 +52,20 @@ def write_shard(folder: Path, path: str, samples: Iterable[Sample]) -> Shard:
         sha256=digest,
         index_sha256=hashlib.sha256(index).hexdigest(),
     )
+
+
+@cache
+def _tar_writer() -> Any:
+    """webdataset's writer. The package imports torch if it can, which would cost each curation
+    worker two seconds and half a gigabyte, so torch is hidden from it. That copy is then
+    forgotten, and anyone who imports webdataset later gets the whole of it."""
+    hide = "torch" not in sys.modules
+    if hide:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+    try:
+        from webdataset import TarWriter
+    finally:
+        for name in list(sys.modules) if hide else ():
+            if name.partition(".")[0] in ("torch", "webdataset"):
+                del sys.modules[name]
+    return TarWriter

@@ -108,3 +108,10 @@ def test_torchrun_joins_its_ranks(data, tmp_path):
     ranks = ["--nproc_per_node", 2, "--master_addr", "127.0.0.1", "--master_port", free_port()]
     done = command("torchrun", *ranks, *training(None, "sit", data, tmp_path, "steps=1")[1:])
     assert "2 x 2 x 2" in done.stdout
+
+
+def test_a_style_trains_under_zero3_as_in_one_process(data, model, tmp_path):
+    options = [f"init_from={model}", "style=day", "name=again", "steps=3", "optimizer.lr=2e-4"]
+    train("style", data, tmp_path / "alone", *EXACT, *options)
+    command(*training("zero3", "style", data, tmp_path / "two", *options))
+    assert_same_run(tmp_path / "two", tmp_path / "alone", ROUNDING)

@@ -96,6 +96,19 @@ def test_a_killed_command_resumes_without_duplicates(tmp_path):
     assert contents(data) == contents(tmp_path / "whole")
 
 
+def test_curating_does_not_load_torch_nor_spoil_it(tmp_path):
+    write_scenes(tmp_path, "day", 2, seed=0)
+    script = """if True:
+        import sys
+        from pathlib import Path
+        from dataset_curation.curate import curate_pairs
+        curate_pairs(Path("rgb"), Path("thermal"), "day", Path("data"), "train", map)
+        assert "torch" not in sys.modules
+        import torch, webdataset
+        print(issubclass(webdataset.WebDataset, torch.utils.data.IterableDataset))"""
+    assert command("python", "-c", script, cwd=tmp_path).stdout == "True\n"
+
+
 def test_an_fsspec_url_gets_the_same_bytes(curate, tmp_path):
     remote = locate(f"memory://{uuid.uuid4().hex}/data")
     curate(tmp_path / "local", None, map)

@@ -47,7 +47,7 @@ def test_sample_goes_on_past_an_unreadable_file(cli, model, photos, tmp_path):
     Image.open(source / "0001.png").save(source / "0001.jpg")
     for _ in range(2):  # The second time, its own outputs are neither inputs nor in the way.
         status, out, err = cli("sample", model, source, "--steps", 1, "--out", source / "out")
-        assert status == 0 and "Wrote 6 images" in out and "1 unreadable" in out
+        assert status == 0 and "Wrote 6 results" in out and "1 unreadable" in out
         assert "0002.png is not an image" in err
     assert {"0001.jpg.png", "0001.png.png", "0003.png"} < {
         p.name for p in (source / "out").iterdir()

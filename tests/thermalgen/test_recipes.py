@@ -14,7 +14,7 @@ PATHS = ["data=d", "out=o"]
     ("task", "name"), [(task, name) for task in TASKS for name in shipped_recipes(task)]
 )
 def test_shipped_recipes_are_valid(task, name):
-    assert load_recipe(task, [name, *PATHS]).out == "o"
+    assert load_recipe(task, [name, *PATHS, "init_from=m"]).out == "o"
 
 
 def test_the_defaults_are_the_papers():

@@ -1,6 +1,8 @@
 """Checks against real images, the authors' test vectors and weights from the Hub."""
 
+import json
 import sys
+from argparse import Namespace
 
 import pytest
 import torch
@@ -9,7 +11,7 @@ from safetensors.torch import load_file
 from dataset_curation.curate import curate_pairs
 from dataset_curation.shards.pairs import Pairs
 from tests.support import command, metrics
-from thermalgen import ThermalGenPipeline
+from thermalgen import ThermalGenPipeline, UserError
 from thermalgen.evaluation.methods import baseline_methods
 from thermalgen.evaluation.scoring import score
 from thermalgen.ranks import Ranks
@@ -34,7 +36,19 @@ def test_the_authors_weights_give_the_authors_outputs(reference, variant, tmp_pa
     command(sys.executable, vectors / "write_checkpoint.py", variant, tmp_path)
     expected = load_file(vectors / f"{variant}.expected.safetensors")
     pipe = ThermalGenPipeline.from_pretrained(tmp_path)
-    (tmp_path / "model.safetensors").unlink()
+    assert len(pipe.styles) == 16
+    with pytest.raises(UserError, match="slot 11 was never trained"):
+        pipe(expected["rgb"], style=11)
+
+    # The same weights as Lightning stores them, beside a raw copy that is not to be used.
+    tensors = load_file(tmp_path / "model.safetensors")
+    raw = {f"model.{name[4:]}": torch.zeros(1) for name in tensors if name.startswith("ema.")}
+    settings = Namespace(**json.loads((tmp_path / "config.json").read_text()))
+    torch.save({"state_dict": tensors | raw, "hyper_parameters": settings}, tmp_path / "a.ckpt")
+    lightning = ThermalGenPipeline.from_pretrained(tmp_path / "a.ckpt").model
+    torch.testing.assert_close(lightning.state_dict(), pipe.model.state_dict(), atol=0, rtol=0)
+    for name in ("model.safetensors", "a.ckpt"):
+        (tmp_path / name).unlink()
 
     def check(actual, wanted, tolerance=1e-4):
         torch.testing.assert_close(actual, wanted, atol=tolerance, rtol=0)
@@ -48,7 +62,7 @@ def test_the_authors_weights_give_the_authors_outputs(reference, variant, tmp_pa
         ("thermal_euler8_cfg4", {"guidance_scale": 4}, 1e-4),
         ("thermal_dopri5", {"solver": "dopri5"}, 1e-2),
     ]:
-        for row, style in enumerate(["m3fd", None]):
+        for row, style in enumerate(expected["style"].tolist()):
             inputs = {"images": expected["rgb"][row], "latents": expected["noise"][row : row + 1]}
             result = pipe(style=style, num_inference_steps=8, output_type="pt", **inputs, **options)
             check(result.images[0] * 2 - 1, expected[name][row].clamp(-1, 1), tolerance)

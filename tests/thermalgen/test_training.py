@@ -239,6 +239,7 @@ def test_the_best_validation_score_is_exported(data, tmp_path):
 
 def test_init_from_keeps_weights_and_matches_styles_by_name(data, model, pipe, tmp_path):
     options = [f"init_from={model}", "steps=1", "optimizer.lr=1e-12", "mix={night: 1}"]
+    options.append("model.conditioning=channels")
     child = ThermalGenPipeline.from_pretrained(train("sit", data, tmp_path / "run", *options)).model
     parent = pipe.model
     torch.testing.assert_close(child.transformer.out.weight, parent.transformer.out.weight)

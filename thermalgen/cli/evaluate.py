@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from thermalgen.cli.shell import PATH, POSITIVE, sampling_options
+from thermalgen.cli.generating import load_pipeline, sampling_options
+from thermalgen.cli.shell import PATH, POSITIVE
 
 
 @click.command()
@@ -23,12 +24,8 @@ def evaluate(
     split: Any,
     styles: tuple[str, ...],
     size: int | None,
-    cfg: float | None,
-    steps: int,
-    solver: str,
-    seed: int,
-    batch_size: int,
     out: Path,
+    **given: Any,
 ) -> None:
     """Score a model beside a control and baselines.
 
@@ -36,13 +33,15 @@ def evaluate(
     it shows that the model uses its input.
     """
     from thermalgen.evaluation import evaluate as evaluation
-    from thermalgen.pipeline import Sampling, ThermalGenPipeline
+    from thermalgen.pipeline import Sampling
     from thermalgen.training.launch import launched
 
-    sampling = Sampling(None, cfg, steps, solver)
-    protocol = evaluation.Protocol(split, styles, size, sampling, seed, batch_size)
+    sampling = Sampling(None, given["cfg"], given["steps"], given["solver"])
+    protocol = evaluation.Protocol(
+        split, styles, size, sampling, given["seed"], given["batch_size"]
+    )
     with launched() as launch:
-        pipe = ThermalGenPipeline.from_pretrained(model, launch.ranks.device)
+        pipe = load_pipeline(model, given, launch.ranks.device)
         table = evaluation.evaluate(data, pipe, protocol, out, launch.ranks)
         launch.ranks.say(
             f"{format_scores(table)}\nWrote {out / 'scores.csv'} and {out / 'sheet.png'}"

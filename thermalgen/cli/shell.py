@@ -12,6 +12,7 @@ from dataset_curation.errors import UserError
 
 PATH = click.Path(path_type=Path, readable=False)
 POSITIVE = click.IntRange(min=1)
+METRES = click.FloatRange(0, 1e6, min_open=True)
 _SHOWN = 20
 
 
@@ -27,13 +28,6 @@ def options(*each: Callable[[Any], Any]) -> Callable[[FC], FC]:
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
-sampling_options = options(
-    click.option("--cfg", type=float, help="Guidance scale.  [default: the style's own]"),
-    click.option("--steps", type=POSITIVE, default=16, help="Solver steps. dopri5 picks its own."),
-    click.option("--solver", default="euler", help="euler, heun, midpoint or dopri5."),
-    click.option("--seed", type=click.IntRange(0, (1 << 63) - 1), default=0, metavar="N"),
-    click.option("--batch-size", type=POSITIVE, default=16),
-)
 calibration_options = options(
     click.option(
         "--unit",

@@ -25,4 +25,7 @@ def _command(task: str, summary: str) -> click.Command:
 
 train_vae = _command("vae", "Train a KL-VAE.")
 train_sit = _command("sit", "Train the flow model. vae=MODEL names its thermal VAE.")
-train = click.Group("train", [train_vae, train_sit], help="Train a VAE or the flow model.")
+train_style = _command("style", "Teach the model init_from=MODEL one more style.")
+train = click.Group(
+    "train", [train_vae, train_sit, train_style], help="Train a VAE, the flow model or a new style."
+)

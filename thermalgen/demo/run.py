@@ -16,9 +16,10 @@ from thermalgen.demo.scenes import STYLES, write_scenes
 from thermalgen.evaluation.evaluate import Protocol, evaluate
 from thermalgen.evaluation.scoring import Views
 from thermalgen.evaluation.sheets import draw_sheet
+from thermalgen.jobs.images import plan_outputs, sample_files
+from thermalgen.jobs.translator import Translator
 from thermalgen.pipeline import Sampling, ThermalGenPipeline
 from thermalgen.ranks import Ranks
-from thermalgen.sampling import plan_outputs, sample_files
 from thermalgen.tasks.catalogue import run_task
 
 _SCENES: dict[Split, int] = {"train": 240, "test": 32}
@@ -51,7 +52,7 @@ def run_demo(out: Path, overrides: Sequence[str] = ()) -> list[dict[str, Any]]:
         pipe = ThermalGenPipeline.from_pretrained(model)
         for style in STYLES:
             outputs = plan_outputs(out / "scenes" / style / "test" / "rgb", out / "samples" / style)
-            sample_files(pipe, outputs, Sampling(style), seed=0, batch_size=16)
+            sample_files(Translator(pipe, Sampling(style)), outputs)
         _draw_styles(pipe, data, out / "sheet.png")
         print("5/5 Scoring held-out scenes", flush=True)
         return evaluate(data, pipe, Protocol(), out / "scores", Ranks(pipe.device))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor
@@ -61,25 +60,22 @@ def score(
     bar = progress_bar(f"Scoring {pairs.style}", len(pairs), show=ranks.is_main)
     bar.leave = False
 
-    def work(mine: Sequence[range]) -> None:
-        for indices in mine:
-            views = Views.of(pairs, indices, size)
-            truth = truth_of(views)
-            predicted = {name: method(views).cpu() for name, method in methods.items()}
-            for name, images in predicted.items():
-                errors[name] += image_errors(images, truth)
-            columns = {"RGB": views.rgb, "truth": truth} | predicted
-            for place, index in enumerate(indices):
-                if index in showing:
-                    cells = {name: images[place].clone() for name, images in columns.items()}
-                    rows.append((index, (f"{pairs.style}: {pairs.names[index]}", cells)))
+    def work(indices: range) -> None:
+        views = Views.of(pairs, indices, size)
+        truth = truth_of(views)
+        predicted = {name: method(views).cpu() for name, method in methods.items()}
+        for name, images in predicted.items():
+            errors[name] += image_errors(images, truth)
+        columns = {"RGB": views.rgb, "truth": truth} | predicted
+        for place, index in enumerate(indices):
+            if index in showing:
+                cells = {name: images[place].clone() for name, images in columns.items()}
+                rows.append((index, (f"{pairs.style}: {pairs.names[index]}", cells)))
 
     with bar:
-        # Ranks meet after each round of batches, so none waits long enough to time out.
-        for start in range(0, len(batches), ranks.world):
-            together = batches[start : start + ranks.world]
-            ranks.on_each(partial(work, ranks.share(together)))
-            bar.update(sum(map(len, together)))
+        ranks.in_rounds(
+            batches, work, lambda n: bar.update(min(n * batch_size, len(pairs) - bar.n))
+        )
     by_rank = ranks.gather((errors, rows))
     joined = {name: [pair for each, _ in by_rank for pair in each[name]] for name in methods}
     ordered = sorted((row for _, each in by_rank for row in each), key=lambda row: row[0])

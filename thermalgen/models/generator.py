@@ -1,14 +1,15 @@
 """A whole generator (transformer, two codecs and style names) and its folder on disk."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
 
 import torch
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import PositiveInt
 from torch import nn
 
 from dataset_curation.errors import UserError
-from dataset_curation.schema import Document, Schema, read_json
+from dataset_curation.schema import Document, read_json
 from thermalgen.models.codec import Codec, CodecDescription
 from thermalgen.models.sit import SiT, SiTShape
 from thermalgen.models.storage import (
@@ -16,17 +17,12 @@ from thermalgen.models.storage import (
     assign_weights,
     read_tensors,
     staged,
+    weights_hash,
     write_tensors,
 )
+from thermalgen.models.styles import AddedStyle, StyleSlot
 
 _WEIGHTS = "transformer/model.safetensors"
-
-
-class StyleSlot(Schema):
-    """A style's row among the transformer's embeddings, and its default guidance scale."""
-
-    index: NonNegativeInt
-    guidance: float = 1.0
 
 
 class GeneratorDescription(Document):
@@ -51,24 +47,42 @@ class Generator(nn.Module):
         self.rgb = rgb
         self.styles = styles
         self.size = size
+        self.added: dict[str, AddedStyle] = {}
 
     @property
     def stride(self) -> int:
         """Pixels along the side of a token. Working sizes are multiples of it."""
         return self.thermal.factor * self.transformer.shape.patch
 
-    def slot(self, style: str | None) -> StyleSlot:
-        if style is None:
-            return StyleSlot(index=self.transformer.unconditional)
-        if style not in self.styles:
-            raise UserError(f"unknown style '{style}'; the model has: {', '.join(self.styles)}")
-        return self.styles[style]
+    @cached_property
+    def fingerprint(self) -> str:
+        """The hash of the transformer's weights, which a style file must match."""
+        return weights_hash(self.transformer)
+
+    def identity(self) -> str:
+        """A short name for these very weights, added styles included."""
+        added = [style.fingerprint for _, style in sorted(self.added.items())]
+        return "+".join(digest[:12] for digest in [self.fingerprint, *added])
+
+    def add_style(self, style: AddedStyle) -> str:
+        name = style.description.name
+        if style.description.base != self.fingerprint:
+            raise UserError(
+                f"style '{name}' was made for another model: train it again on this one"
+            )
+        if name in self.styles:
+            raise UserError(f"the model has a style '{name}' already")
+        self.added[name] = style
+        self.styles = self.styles | {name: style.description.slot}
+        return name
 
     def save(self, folder: Path) -> None:
         with staged(folder) as scratch:
             write_tensors(self.transformer.state_dict(), scratch / _WEIGHTS)
             self.thermal.save(scratch / "thermal_vae")
             self.rgb.save(scratch / "rgb_vae")
+            for name, style in self.added.items():
+                style.save(scratch / "styles" / f"{name}.safetensors")
             GeneratorDescription(
                 transformer=self.transformer.shape,
                 embeddings=self.transformer.styles.num_embeddings,
@@ -91,4 +105,8 @@ class Generator(nn.Module):
         with torch.device("meta"):
             sit = SiT(described.transformer, thermal.channels, rgb.channels, described.embeddings)
         assign_weights(sit, tensors, folder / _WEIGHTS)
-        return cls(sit, thermal, rgb, described.styles, described.size)
+        own = {name: slot for name, slot in described.styles.items() if slot.index is not None}
+        model = cls(sit, thermal, rgb, own, described.size)
+        for name in (name for name in described.styles if name not in own):
+            model.add_style(AddedStyle.load(folder / "styles" / f"{name}.safetensors"))
+        return model

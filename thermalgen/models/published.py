@@ -1,4 +1,4 @@
-"""Reading the folder format in which ThermalGen's authors publish their models."""
+"""The names and config with which ThermalGen's authors publish their models."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,9 +10,10 @@ from torch import Tensor
 from dataset_curation.errors import UserError
 from dataset_curation.schema import read_json
 from thermalgen.models.codec import Codec, CodecDescription
-from thermalgen.models.generator import Generator, StyleSlot
+from thermalgen.models.generator import Generator
 from thermalgen.models.sit import SiT, SiTShape
-from thermalgen.models.storage import assign_weights, read_tensors
+from thermalgen.models.storage import assign_weights
+from thermalgen.models.styles import StyleSlot
 from thermalgen.models.vae import VaeShape, assemble_vae
 
 # The rows of their 1,001 embeddings that were trained.
@@ -36,6 +37,10 @@ STYLES = {
 }
 _EMBEDDINGS = 1001
 _SIZE = 256
+# The best scales of the paper's Table 5.
+_GUIDANCE = {"boson-night": 8.0, "flir": 4.0}
+# The first four styles are maps, whose tiles of 512 m were shrunk to 256 px.
+_MAP_RESOLUTION = 2.0
 
 # Parts of their tensor names and ours, replaced in this order.
 _NAMES = {
@@ -71,17 +76,19 @@ def is_published(folder: Path) -> bool:
     return path.exists() and "model_config" in read_json(path)
 
 
-def load_published(folder: Path) -> Generator:
-    config = read_json(folder / "config.json")["model_config"]
-    weights = folder / "model.safetensors"
+def from_published(
+    config: Mapping[str, Any], tensors: Mapping[str, Tensor], source: Path
+) -> Generator:
+    if "model.encoder.conv_in.weight" in tensors:
+        raise UserError(f"{source} is a VAE, not a generator")
     try:
-        return _convert(config, read_tensors(weights), weights)
+        return _convert(config, tensors, source)
     except KeyError as error:
-        raise UserError(f"{folder}: unknown or missing {error} in the model's config") from None
+        raise UserError(f"{source}: unknown or missing {error} in the model's config") from None
 
 
 def _convert(config: Mapping[str, Any], tensors: Mapping[str, Tensor], source: Path) -> Generator:
-    options = config["injection_args"] | config["transport_config"]
+    options = {**config["injection_args"], **config["transport_config"]}
     for key, supported in _OPTIONS.items():
         if options.get(key, supported) != supported:
             raise UserError(f"{source}: {key} is {options[key]}, and only {supported} is supported")
@@ -106,7 +113,14 @@ def _convert(config: Mapping[str, Any], tensors: Mapping[str, Tensor], source: P
     theirs = part("ema.") or part("model.")
     assign_weights(sit, {_our_name(name): tensor for name, tensor in theirs.items()}, source)
     guidance = config.get("cfg_scale", 1.0)
-    styles = {name: StyleSlot(index=index, guidance=guidance) for name, index in STYLES.items()}
+    styles = {
+        name: StyleSlot(
+            index=index,
+            guidance=_GUIDANCE.get(name, guidance),
+            resolution=_MAP_RESOLUTION if index < 4 else None,
+        )
+        for name, index in STYLES.items()
+    }
     return Generator(sit, thermal, rgb, styles, _SIZE)
 
 

@@ -73,7 +73,8 @@ class SiT(nn.Module):
     def forward(self, thermal: Tensor, time: Tensor, style: Tensor, rgb: Tensor) -> Tensor:
         """Latents `thermal` and `rgb` are (B, C, H, W), with H and W multiples of the patch.
 
-        `time` is (B,) in [0, 1] and `style` is (B,) indices. Returns the shape of `thermal`.
+        `time` is (B,) in [0, 1]. `style` is (B,) indices, or (B, width) embeddings given outright.
+        Returns the shape of `thermal`.
         """
         patch = self.shape.patch
         rows, columns = thermal.shape[2] // patch, thermal.shape[3] // patch
@@ -90,7 +91,8 @@ class SiT(nn.Module):
                 queries = _normalize(rgb + position)
 
         sine, cosine = _waves(time, _TIME_FEATURES // 2)
-        condition = self.time_in(torch.cat([cosine, sine], dim=1)) + self.styles(style)
+        embedding = style if style.is_floating_point() else self.styles(style)
+        condition = self.time_in(torch.cat([cosine, sine], dim=1)) + embedding
         condition = F.silu(condition)[:, None]
         for block in self.blocks:
             # Nothing reads the RGB tokens after the last block, so it does not update them.

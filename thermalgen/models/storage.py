@@ -44,13 +44,15 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         raise UserError(f"weights {path} are missing, truncated or damaged: {error}") from None
 
 
-def write_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
+def write_tensors(
+    tensors: Mapping[str, Tensor], path: Path, metadata: Mapping[str, str] = {}
+) -> None:
     with replacing(path) as partial:
         partial.touch()
         mode = partial.stat().st_mode
         try:
             plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-            save_file(plain, partial, metadata={"format": "pt"})
+            save_file(plain, partial, metadata={"format": "pt", **metadata})
         except SafetensorError as error:
             raise UserError(f"cannot write {path}: {error}") from None
         # safetensors makes its files private, which would hide a model from the rest of a lab.

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from dataset_curation.errors import UserError
 from dataset_curation.files import write_atomically
 from dataset_curation.schema import Document, Schema, read_json
+from thermalgen.models.lightning import find_checkpoint, read_checkpoint
 from thermalgen.models.storage import (
     DESCRIPTION,
     assign_weights,
@@ -84,7 +85,16 @@ def assemble_vae(
 
 
 def load_vae(name: str | Path, channels: int) -> tuple["AutoencoderKL", bool]:
-    """Load any diffusers KL-VAE for images of `channels`, and say whether it had to be folded."""
+    """Load any diffusers KL-VAE for images of `channels`, or the authors' thermal `.ckpt`.
+
+    The flag says that its latent scale was not measured on such images.
+    """
+    if checkpoint := find_checkpoint(name):
+        settings, stored = read_checkpoint(checkpoint)
+        if channels != 1 or "model.encoder.conv_in.weight" not in stored:
+            raise UserError(f"{checkpoint} is not a VAE for {channels}-channel images")
+        own = {k.removeprefix("model."): t for k, t in stored.items() if k.startswith("model.")}
+        return assemble_vae(settings.get("vae_config", VaeShape().config(1)), own, checkpoint), True
     folder = find_model(name)
     if (folder / DESCRIPTION).exists():
         if read_json(folder / DESCRIPTION).get("kind") == "generator":

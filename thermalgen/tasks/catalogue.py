@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from thermalgen.tasks.sit import SitRecipe, SitTask
+from thermalgen.tasks.style import StyleRecipe, StyleTask
 from thermalgen.tasks.vae import VaeRecipe, VaeTask
 from thermalgen.training.loop import train
 from thermalgen.training.recipe import Recipe
@@ -13,6 +14,7 @@ from thermalgen.training.recipe_files import recipe_fields
 TASKS: dict[str, tuple[type[Recipe], Any]] = {
     "vae": (VaeRecipe, VaeTask),
     "sit": (SitRecipe, SitTask),
+    "style": (StyleRecipe, StyleTask),
 }
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -160,18 +160,14 @@ class LatentCache:
                             name: np.ascontiguousarray(each[row]) for name, each in arrays.items()
                         }
 
-            stream = encoded()
-            # Ranks meet after each shard, so none waits long enough to time out.
-            for turn in range(-(-len(missing) // ranks.world)):
-                ranks.on_each(partial(_write, mine[turn : turn + 1], stream))
+            ranks.in_rounds(missing, partial(_write, encoded()))
 
 
-def _write(parts: Sequence[_Part], stream: Iterator[dict[str, np.ndarray]]) -> None:
-    for part in parts:
-        samples = (
-            Sample(f"{part.view:03d}-{index:08d}", {"safetensors": save(moments)}, {})
-            for index, moments in zip(part.indices, islice(stream, len(part.indices)), strict=True)
-        )
-        # A name of its own, so that two jobs encoding at once never replace each other's shard.
-        name = f"{part.marker.stem}-{uuid.uuid4().hex[:8]}.tar"
-        _Finished(shard=write_shard(part.folder, name, samples)).write(part.marker)
+def _write(stream: Iterator[dict[str, np.ndarray]], part: _Part) -> None:
+    samples = (
+        Sample(f"{part.view:03d}-{index:08d}", {"safetensors": save(moments)}, {})
+        for index, moments in zip(part.indices, islice(stream, len(part.indices)), strict=True)
+    )
+    # A name of its own, so that two jobs encoding at once never replace each other's shard.
+    name = f"{part.marker.stem}-{uuid.uuid4().hex[:8]}.tar"
+    _Finished(shard=write_shard(part.folder, name, samples)).write(part.marker)

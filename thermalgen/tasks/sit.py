@@ -1,50 +1,41 @@
 """Training the flow model: thermal latents from RGB and a style."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
-import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from dataset_curation.errors import UserError
-from thermalgen.data.augment import random_view
-from thermalgen.data.inputs import rgb_to_model_range, thermal_to_model_range
+from thermalgen.data.inputs import thermal_to_model_range
 from thermalgen.data.loader import Batch
-from thermalgen.data.mix import Draw, Mix
-from thermalgen.evaluation.methods import model_methods
-from thermalgen.flow import flow_loss, shift_time
+from thermalgen.data.mix import Mix
 from thermalgen.models.codec import Codec, CodecDescription
-from thermalgen.models.generator import Generator, StyleSlot
+from thermalgen.models.generator import Generator
 from thermalgen.models.loading import load_generator
 from thermalgen.models.sit import SiT, SiTShape
-from thermalgen.models.storage import weights_hash
-from thermalgen.models.vae import STABLE_DIFFUSION_VAE, load_vae, vae_blocks
-from thermalgen.pipeline import Sampling, ThermalGenPipeline
-from thermalgen.tasks.latents import LatentCache, LatentSettings
-from thermalgen.tasks.validation import check_size, validate_styles
+from thermalgen.models.styles import StyleSlot
+from thermalgen.models.vae import STABLE_DIFFUSION_VAE, load_vae
+from thermalgen.tasks.flow_data import FlowData, FlowRecipe
+from thermalgen.tasks.validation import check_size
 from thermalgen.training.engine import Engine
-from thermalgen.training.recipe import Fraction, Location, Recipe
+from thermalgen.training.recipe import Fraction, Location
 from thermalgen.training.task import Examples, Validation
 
 PIXELS = "pixels"
 
 
-class SitRecipe(Recipe):
+class SitRecipe(FlowRecipe):
     """`vae` and `rgb_vae` are models, or `pixels` for blocks of `pixel_block` pixels a side."""
 
-    MAY_CHANGE: ClassVar[frozenset[str]] = Recipe.MAY_CHANGE | {"vae", "rgb_vae", "latents.dir"}
+    MAY_CHANGE: ClassVar[frozenset[str]] = FlowRecipe.MAY_CHANGE | {"vae", "rgb_vae"}
 
     model: SiTShape = SiTShape.model_validate({})
     vae: Location = STABLE_DIFFUSION_VAE
     rgb_vae: Location = STABLE_DIFFUSION_VAE
     pixel_block: PositiveInt = 4
-    time_shift: PositiveFloat = 1.0
     style_dropout: Fraction = 0.1
-    latents: LatentSettings = LatentSettings()
 
 
 class SitTask:
@@ -53,109 +44,47 @@ class SitTask:
     def __init__(self, recipe: SitRecipe, engine: Engine) -> None:
         self._recipe, self._engine = recipe, engine
         self._mix = Mix(Path(recipe.data).expanduser(), recipe.mix, recipe.seed)
-        styles = list(self._mix.weights)
-        self._styles = {name: StyleSlot(index=index) for index, name in enumerate(styles)}
-        parent = load_generator(recipe.init_from) if recipe.init_from else None
-        if parent is None:
-            self._thermal, self._rgb, unmeasured = _codecs(recipe)
-        else:
-            self._thermal, self._rgb, unmeasured = parent.thermal, parent.rgb, False
-        check_size(recipe.size, self._thermal.factor * recipe.model.patch)
-        self.inputs = self._mix.fingerprints() | {
-            "the thermal VAE": self._thermal.fingerprint(),
-            "the RGB VAE": self._rgb.fingerprint(),
+        self._styles = {
+            pairs.style: StyleSlot(index=index, resolution=pairs.ground_resolution(recipe.size))
+            for index, pairs in enumerate(self._mix.train)
         }
+        parent = load_generator(recipe.init_from) if recipe.init_from else None
+        thermal, rgb, self._unmeasured = (
+            (parent.thermal, parent.rgb, False) if parent else _codecs(recipe)
+        )
+        check_size(recipe.size, thermal.factor * recipe.model.patch)
+        self._data = FlowData(self._mix, thermal, rgb, recipe, engine)
+        self.inputs = dict(self._data.inputs)
 
-        transformer = SiT(recipe.model, self._thermal.channels, self._rgb.channels, len(styles) + 1)
+        transformer = SiT(recipe.model, thermal.channels, rgb.channels, len(self._styles) + 1)
         if parent is not None:
-            _inherit(transformer, styles, parent, recipe)
-            self.inputs["init_from"] = weights_hash(parent.transformer)
+            _inherit(transformer, list(self._styles), parent, recipe)
+            self.inputs["init_from"] = parent.fingerprint
         self.model: nn.Module = transformer.to(engine.device)
         self.blocks: Sequence[nn.Module] = list(transformer.blocks)
-        for codec in (self._thermal, self._rgb):
-            codec.eval().requires_grad_(False).to(engine.device, memory_format=engine.layout)  # type: ignore[call-overload]
-        self._unmeasured = unmeasured
 
     def examples(self) -> Examples:
-        recipe, engine, mix = self._recipe, self._engine, self._mix
         if self._unmeasured:
-            self._thermal.description = engine.ranks.on_main(self._measure)
-        for codec in (self._thermal, self._rgb):
-            if codec.vae is not None:
-                engine.tune(vae_blocks(codec.vae.encoder), trained=False)
-
-        def crop(draw: Draw) -> Mapping[str, np.ndarray]:
-            pairs = mix.train[draw.style]
-            return random_view(pairs, draw.index, draw.epoch, recipe.size, recipe.augment)
-
-        source: Callable[[Draw], Mapping[str, np.ndarray]] = crop
-        readers = [pairs.reader for pairs in mix.train]
-        if recipe.latents.cache:
-            encoders = self.inputs["the thermal VAE"] + self.inputs["the RGB VAE"]
-            cache = LatentCache(mix, recipe, recipe.latents, engine, self._encode, encoders)
-            source, readers = cache.__getitem__, cache.readers
-        side = recipe.size // self._thermal.factor
-        # The flow's noise, and that of each posterior that has a variance.
-        noises = {"noise": self._thermal}
-        noises |= {
-            f"{name}_noise": codec
-            for name, codec in (("thermal", self._thermal), ("rgb", self._rgb))
-            if codec.vae is not None
-        }
-
-        def example(position: int) -> dict[str, Any]:
-            draw, random = mix.order[position], mix.order.random(position)
-            dropped = random.random() < recipe.style_dropout
-            return {
-                **source(draw),
-                "style": len(self._styles) if dropped else draw.style,
-                "time": np.float32(shift_time(random.random(), recipe.time_shift)),
-                **{
-                    name: random.standard_normal((codec.channels, side, side), np.float32)
-                    for name, codec in noises.items()
-                },
-            }
-
-        return Examples(example, readers)
+            self._data.thermal.description = self._engine.ranks.on_main(self._measure)
+        return self._data.examples(self._recipe.style_dropout)
 
     def losses(self, model: Callable[..., Any], batch: Batch) -> dict[str, Tensor]:
-        moments = batch if self._recipe.latents.cache else self._encode(batch)
-        thermal = self._thermal.latents(moments["thermal"], batch.get("thermal_noise"))
-        rgb = self._rgb.latents(moments["rgb"], batch.get("rgb_noise"))
-
-        def velocity(state: Tensor, time: Tensor) -> Tensor:
-            return model(state, time, batch["style"], rgb)
-
-        return {"loss": flow_loss(velocity, thermal, batch["noise"], batch["time"])}
+        return self._data.losses(model, batch)
 
     def validate(self, model: nn.Module) -> Validation:
-        pipe = ThermalGenPipeline(self._generator(model))
-        # The encoders are compiled for the training batch, and each other size would cost as much.
-        with torch.compiler.set_stance("force_eager") if self._engine.compile else nullcontext():
-            return validate_styles(
-                self._mix,
-                self._recipe,
-                self._engine,
-                lambda pairs: model_methods(pipe, pairs, Sampling(pairs.style), seed=0)["model"],
-            )
+        return self._data.validate(self._generator(model))
 
     def export(self, model: nn.Module, folder: Path) -> None:
         self._generator(model).save(folder)
 
     def _generator(self, transformer: nn.Module) -> Generator:
         assert isinstance(transformer, SiT)
-        return Generator(transformer, self._thermal, self._rgb, self._styles, self._recipe.size)
-
-    @torch.no_grad()
-    def _encode(self, batch: Batch) -> Batch:
-        layout = self._engine.layout
-        thermal = thermal_to_model_range(batch["thermal"]).contiguous(memory_format=layout)
-        rgb = rgb_to_model_range(batch["rgb"]).contiguous(memory_format=layout)
-        return {"thermal": self._thermal.moments(thermal), "rgb": self._rgb.moments(rgb)}
+        data = self._data
+        return Generator(transformer, data.thermal, data.rgb, self._styles, self._recipe.size)
 
     def _measure(self) -> CodecDescription:
         thermal = self._mix.probe(self._recipe.size)["thermal"].to(self._engine.device)
-        return self._thermal.measure(thermal_to_model_range(thermal))
+        return self._data.thermal.measure(thermal_to_model_range(thermal))
 
 
 def _codecs(recipe: SitRecipe) -> tuple[Codec, Codec, bool]:
@@ -193,6 +122,7 @@ def _inherit(transformer: SiT, styles: list[str], parent: Generator, recipe: Sit
             raise UserError(
                 f"init_from was trained with another VAE than {key}={name}: drop {key}="
             )
-    rows = [parent.slot(name if name in parent.styles else None).index for name in [*styles, None]]
+    own = {name: slot.index for name, slot in parent.styles.items() if slot.index is not None}
+    rows = [own.get(name, -1) for name in styles] + [-1]
     weights = parent.transformer.state_dict()
     transformer.load_state_dict(weights | {"styles.weight": weights["styles.weight"][rows]})

@@ -33,9 +33,8 @@ class TrainingState:
         self.average = Average(task.model, recipe.ema, engine.fused)
         # Weights are restored before a backend splits them, and optimizers after.
         if start:
-            self.average.network.load_state_dict(checkpoints.read(start, "ema"))
-            weights = self.average.network.state_dict() | checkpoints.read(start, "model")
-            task.model.load_state_dict(weights)
+            for network, part in ((task.model, "model"), (self.average.network, "ema")):
+                network.load_state_dict(network.state_dict() | checkpoints.read(start, part))
         engine.tune(task.blocks)
         self._learner = launch.learner(task.model, task.blocks, recipe.optimizer, engine)
         if start:
@@ -81,8 +80,9 @@ class TrainingState:
         return means, norm
 
     def tensors(self) -> dict[str, dict[str, Tensor]]:
-        """A checkpoint's parts. Every rank calls this, and the first gets them whole."""
+        """What is trained, in parts. Every rank calls this, and the first gets them whole."""
         names = {parameter: name for name, parameter in self._task.model.named_parameters()}
+        averaged = self.average.network.state_dict()
         parts = {
             "model": {
                 names[parameter]: parameter.detach().to("cpu", copy=True)
@@ -90,7 +90,7 @@ class TrainingState:
                 for parameter in parameters
                 if self._engine.ranks.is_main
             },
-            "ema": self.average.network.state_dict(),
+            "ema": {name: averaged[name] for p, name in names.items() if p.requires_grad},
             "optimizer": self._learner.optimizer_state(),
         }
         if self._critic is not None and self._task.critic is not None:

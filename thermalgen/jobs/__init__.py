@@ -1,0 +1,1 @@
+"""Putting a model to work on files: images, video, maps and labelled datasets."""

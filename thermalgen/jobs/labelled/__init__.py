@@ -1,0 +1,1 @@
+"""Turning a labelled RGB dataset into a thermal one."""

@@ -1,0 +1,133 @@
+"""Writing a thermal copy of a labelled dataset, one folder for each style."""
+
+import hashlib
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from dataset_curation.errors import UserError
+from dataset_curation.files import write_atomically
+from dataset_curation.images.files import open_image, read_bytes
+from dataset_curation.progress import progress_bar
+from thermalgen.jobs.images import read_batches
+from thermalgen.jobs.labelled.formats import read_labels
+from thermalgen.jobs.labelled.inventory import Inventory
+from thermalgen.jobs.pictures import Rendering, write_picture
+from thermalgen.jobs.resuming import JOB, check_job, resumable
+from thermalgen.jobs.translator import Translator
+from thermalgen.ranks import Ranks
+
+# By EXIF orientation, the turn that takes an upright image back to how its file stores it.
+_STORED = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_270,
+}
+
+
+def take_inventory(dataset: Path, out: Path) -> Inventory:
+    """Everything that can be wrong with the dataset is found here, before anything is written."""
+    here, there = dataset.resolve(), out.resolve()
+    if there.is_relative_to(here):
+        raise UserError(f"the output {out} must lie outside the dataset {dataset}")
+    inventory = Inventory.of(dataset)
+    read_labels(inventory)
+    return inventory
+
+
+def folder_name(translator: Translator) -> str:
+    style = translator.facts()["style"] or "unconditional"
+    return style.replace(":", "-").replace(",", "+")
+
+
+def convert(translator: Translator, inventory: Inventory, out: Path, ranks: Ranks) -> list[str]:
+    """Make `out/STYLE`, which has that name only once it is whole. Returns what was unreadable."""
+    name = folder_name(translator)
+    final, work = out / name, out / f"{name}.partial"
+    settings = ranks.on_main(partial(_settings, translator, inventory))
+    if ranks.on_main(final.exists):
+        if not (final / JOB).exists():
+            raise UserError(f"{final} exists and is not an earlier output: choose a new folder")
+        check_job(final, settings)
+        return [f"{inventory.root / p} could not be read" for p in _absent(inventory, final)]
+
+    unreadable: list[str] = []
+    with ExitStack() as held:
+
+        def start() -> list[Path]:
+            held.enter_context(resumable(work, settings))
+            return _absent(inventory, work)
+
+        missing, total, size = (
+            ranks.on_main(start),
+            len(inventory.photographs),
+            translator.batch_size,
+        )
+        groups = [missing[at : at + size] for at in range(0, len(missing), size)]
+
+        def translate(group: Sequence[Path]) -> None:
+            paths = [inventory.root / path for path in group]
+            for images in read_batches(paths, size, unreadable.append):
+                for path, thermal in zip(images, translator(list(images.values())), strict=True):
+                    _write(thermal, path, work / path.relative_to(inventory.root), settings)
+
+        with progress_bar(name, total, done=total - len(missing), show=ranks.is_main) as bar:
+            ranks.in_rounds(groups, translate, lambda n: bar.update(min(n * size, total - bar.n)))
+        unreadable = sorted(reason for each in ranks.gather(unreadable) for reason in each)
+        if len(unreadable) == total:
+            raise UserError(f"no image could be read: {unreadable[0]}")
+
+        bad = ranks.on_main(lambda: set(_absent(inventory, work)))
+        others = [inventory.others[at : at + 256] for at in range(0, len(inventory.others), 256)]
+        ranks.in_rounds(others, partial(_carry, inventory, work, bad))
+        ranks.on_main(partial(_publish, work, final))
+    return unreadable
+
+
+def _settings(translator: Translator, inventory: Inventory) -> dict[str, Any]:
+    """A photograph counts by its name, so that one which is mended does not spoil the rest."""
+    stats = [(path, (inventory.root / path).stat().st_size) for path in inventory.others]
+    listing = repr((inventory.photographs, stats)).encode(errors="backslashreplace")
+    return translator.facts() | {"dataset": hashlib.sha256(listing).hexdigest()[:16]}
+
+
+def _absent(inventory: Inventory, folder: Path) -> list[Path]:
+    return [path for path in inventory.photographs if not (folder / path).exists()]
+
+
+def _write(thermal: np.ndarray, source: Path, target: Path, facts: dict[str, Any]) -> None:
+    """Three equal channels under the source's name, stored turned as the source is. Loaders differ
+    on whether they obey EXIF, and this way the labels fit in any that fitted the source."""
+    with open_image(read_bytes(source)) as original:
+        orientation = original.getexif().get(ExifTags.Base.Orientation, 1)
+    image = Image.fromarray(Rendering().pixels(thermal))
+    if orientation in _STORED:
+        image = image.transpose(_STORED[orientation])
+    write_picture(image.convert("RGB"), target, facts, orientation if orientation in _STORED else 1)
+
+
+def _carry(inventory: Inventory, work: Path, bad: set[Path], paths: Sequence[Path]) -> None:
+    orphans = {file for path in bad for file in inventory.labels.get(path, {}).values()}
+    for path in paths:
+        if path in inventory.rewrites:
+            if (content := inventory.rewrites[path](bad)) is not None:
+                write_atomically(work / path, content)
+        elif path not in orphans:
+            (work / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(inventory.root / path, work / path)
+
+
+def _publish(work: Path, final: Path) -> None:
+    for leftover in list(work.rglob(".*.partial")):
+        leftover.unlink()
+    work.rename(final)

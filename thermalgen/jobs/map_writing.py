@@ -1,0 +1,87 @@
+"""Putting a map's finished chunks together as a GeoTIFF on the input's grid."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from rasterio.enums import Resampling
+from rasterio.windows import Window
+
+from dataset_curation.files import replacing
+from thermalgen.jobs.map_source import MapSource
+from thermalgen.jobs.pictures import MARK, Rendering
+
+_BLOCK, _PIECE = 256, 2048
+_LAYOUT = {"driver": "GTiff", "tiled": True, "bigtiff": "if_safer"}
+
+
+def write_map(
+    source: MapSource,
+    chunks: Iterable[tuple[int, int, np.ndarray]],
+    scratch: Path,
+    out: Path,
+    rendering: Rendering,
+    facts: Mapping[str, Any],
+) -> None:
+    """`chunks` are the top, left and 16-bit levels of each part of the working grid."""
+    raster, (height, width) = source.raster, source.shape
+    working = scratch / "working.tif"
+    with rasterio.open(
+        working, "w", width=width, height=height, count=1, dtype="uint16", **_LAYOUT
+    ) as tiff:
+        for top, left, levels in chunks:
+            tiff.write(levels, 1, window=Window(left, top, *levels.shape[::-1]))
+
+    dtype, nodata = np.dtype(f"uint{rendering.bits}"), _nodata(source, rendering)
+    profile = {
+        "width": raster.width,
+        "height": raster.height,
+        "count": 3 if rendering.palette else 1,
+        "dtype": dtype,
+        "crs": raster.crs,
+        "transform": raster.transform,
+        "nodata": nodata,
+        "compress": "deflate",
+        "predictor": 2,
+        "zlevel": 3,
+        "num_threads": "all_cpus",
+    }
+    down, across = height / raster.height, width / raster.width
+    whole = Window(0, 0, raster.width, raster.height)
+    with (
+        replacing(out, within=scratch) as partial,
+        rasterio.open(working) as levels,
+        rasterio.open(partial, "w", **profile, **_LAYOUT) as tiff,
+    ):
+        if raster.gcps[0]:
+            tiff.gcps = raster.gcps
+        tiff.update_tags(**{MARK: json.dumps(facts)})
+        for piece in rasterio.windows.subdivide(whole, _PIECE, _PIECE):
+            there = Window(
+                piece.col_off * across,
+                piece.row_off * down,
+                piece.width * across,
+                piece.height * down,
+            )
+            shape = piece.height, piece.width
+            thermal = levels.read(1, window=there, out_shape=shape, resampling=Resampling.bilinear)
+            pixels = np.atleast_3d(rendering.pixels(thermal / np.float32(65535))).copy()
+            if nodata is not None:
+                # A generated level that equals the no-data value would become a hole.
+                pixels[pixels == nodata] = nodata - 1 if nodata else 1
+                pixels[~source.valid(piece)] = nodata
+            tiff.write(np.moveaxis(pixels, 2, 0), window=piece)
+        longest = max(raster.shape)
+        factors = [2**n for n in range(1, 20) if n == 1 or longest / 2**n >= _BLOCK]
+        tiff.build_overviews(factors if longest > 1 else [], Resampling.average)
+
+
+def _nodata(source: MapSource, rendering: Rendering) -> int | None:
+    """The input's own value where the output's type can hold it, and otherwise 0."""
+    own = source.raster.nodata
+    if own is not None and 0 <= own < 1 << rendering.bits and own == int(own):
+        return int(own)
+    return 0 if source.has_gaps else None

@@ -1,0 +1,116 @@
+"""Running the flow on tensors at the working size: whole, or through windows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from thermalgen.conditioning import StyleChoice, conditioning, shares_of
+from thermalgen.data.inputs import rgb_to_model_range
+from thermalgen.flow import ADAPTIVE_SOLVERS, guide, integrate
+from thermalgen.hardware import has_fast_bf16
+from thermalgen.models.generator import Generator
+from thermalgen.windows import Windows
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How to sample. `style=None` is unconditional; `guidance=None` is the style's default."""
+
+    style: StyleChoice = None
+    guidance: float | None = None
+    steps: int = 16
+    solver: str = "euler"
+
+
+def window_step(model: Generator) -> int:
+    """Pixels between windows: they overlap by about a quarter, in whole tokens."""
+    tokens = model.size // model.stride
+    return max(tokens - max(tokens // 4, 1), 1) * model.stride
+
+
+class Sampler:
+    """`sampling` must have its guidance filled in."""
+
+    def __init__(self, model: Generator, sampling: Sampling) -> None:
+        assert sampling.guidance is not None
+        shares = shares_of(model, sampling.style)
+        self._model, self._sampling = model, sampling
+        self._style = conditioning(model, shares)
+        self._scale = sampling.guidance if shares else 1.0
+        self._device = model.transformer.out.weight.device
+        self._adaptive = sampling.solver in ADAPTIVE_SOLVERS
+
+    @torch.no_grad()
+    def whole(self, rgb: Tensor, noise: Tensor) -> Tensor:
+        """(B, H, W, 3) uint8 to (B, 1, H, W) float32 in [0, 1]."""
+        # An adaptive solver sizes its steps for the batch, making each image depend on the others.
+        together = 1 if self._adaptive else len(noise)
+        with self._autocast():
+            groups = zip(noise.split(together), self._encode(rgb).split(together), strict=True)
+            latents = torch.cat([self._solve(self._velocity, *group) for group in groups])
+            return _to_unit_range(self._model.thermal.decode(latents))
+
+    @torch.no_grad()
+    def tiled(self, rgb: Tensor, noise: Tensor, batch_size: int) -> Tensor:
+        """As `whole` for one large image. Windows of the trained size blend their velocities at
+        every step, so they grow one picture. Averaging finished pictures would blur them."""
+        model, factor = self._model, self._model.thermal.factor
+        # `batch_size` is in windows of 256 px; smaller ones would leave the device idle.
+        together = batch_size * max(256 // model.size, 1) ** 2
+        windows = Windows(model.size // factor, window_step(model) // factor, together)
+
+        def velocity(state: Tensor, time: Tensor, condition: Tensor) -> Tensor:
+            return windows.blend(
+                lambda x, c: self._velocity(x, time.expand(len(x)), c), state, condition
+            )
+
+        with self._autocast():
+            if model.rgb.vae is None:
+                condition = self._encode(rgb)
+            else:
+                pixels = rgb.to(self._device).permute(0, 3, 1, 2)
+                condition = windows.blend(
+                    lambda w: self._encode(w.permute(0, 2, 3, 1)), pixels, cell=factor
+                )
+            latents = self._solve(velocity, noise, condition)
+            if model.thermal.vae is None:
+                return _to_unit_range(model.thermal.decode(latents))
+            return _to_unit_range(windows.blend(model.thermal.decode, latents, out_cell=factor))
+
+    def _autocast(self) -> torch.autocast:
+        # An adaptive solver would chase bfloat16's rounding.
+        bf16 = self._device.type == "cuda" and has_fast_bf16(self._device) and not self._adaptive
+        return torch.autocast(self._device.type, torch.bfloat16, enabled=bf16)
+
+    def _encode(self, rgb: Tensor) -> Tensor:
+        codec = self._model.rgb
+        return codec.latents(codec.moments(rgb_to_model_range(rgb.to(self._device))))
+
+    def _solve(self, velocity: Callable[..., Tensor], noise: Tensor, condition: Tensor) -> Tensor:
+        start, how = noise.to(self._device, torch.float32), self._sampling
+        return integrate(lambda x, time: velocity(x, time, condition), start, how.solver, how.steps)
+
+    def _velocity(self, state: Tensor, time: Tensor, condition: Tensor) -> Tensor:
+        transformer, weights = self._model.transformer, self._style.weights
+        plain = transformer.styles.weight[-1].expand(len(state), -1)
+        inputs = state, time, self._style.embedding.expand_as(plain), condition
+        if self._scale != 1 and not weights:  # Both passes in one batch.
+            others = state, time, plain, condition
+            both = transformer(*map(torch.cat, zip(inputs, others, strict=True))).float()
+            return guide(both[: len(state)], both[len(state) :], self._scale)
+        styled = (
+            torch.func.functional_call(transformer, weights, inputs)
+            if weights
+            else transformer(*inputs)
+        )
+        if self._scale == 1:
+            return styled.float()
+        return guide(
+            styled.float(), transformer(state, time, plain, condition).float(), self._scale
+        )
+
+
+def _to_unit_range(thermal: Tensor) -> Tensor:
+    return (thermal.float() / 2 + 0.5).clamp_(0, 1)

@@ -1,0 +1,116 @@
+"""The examples and the loss of flow training, shared by whole models and new styles."""
+
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat
+from torch import Tensor
+
+from thermalgen.data.augment import random_view
+from thermalgen.data.inputs import rgb_to_model_range, thermal_to_model_range
+from thermalgen.data.loader import Batch
+from thermalgen.data.mix import Draw, Mix
+from thermalgen.evaluation.methods import model_methods
+from thermalgen.flow import flow_loss, shift_time
+from thermalgen.models.codec import Codec
+from thermalgen.models.generator import Generator
+from thermalgen.models.vae import vae_blocks
+from thermalgen.pipeline import Sampling, ThermalGenPipeline
+from thermalgen.tasks.latents import LatentCache, LatentSettings
+from thermalgen.tasks.validation import validate_styles
+from thermalgen.training.engine import Engine
+from thermalgen.training.recipe import Recipe
+from thermalgen.training.task import Examples, Validation
+
+
+class FlowRecipe(Recipe):
+    MAY_CHANGE: ClassVar[frozenset[str]] = Recipe.MAY_CHANGE | {"latents.dir"}
+
+    time_shift: PositiveFloat = 1.0
+    latents: LatentSettings = LatentSettings()
+
+
+class FlowData:
+    def __init__(
+        self, mix: Mix, thermal: Codec, rgb: Codec, recipe: FlowRecipe, engine: Engine
+    ) -> None:
+        self._mix, self._recipe, self._engine = mix, recipe, engine
+        self.thermal, self.rgb = thermal, rgb
+        self._encoders = {
+            "the thermal VAE": thermal.fingerprint(),
+            "the RGB VAE": rgb.fingerprint(),
+        }
+        self.inputs = mix.fingerprints() | self._encoders
+        for codec in (thermal, rgb):
+            codec.eval().requires_grad_(False)
+            codec.to(engine.device, memory_format=engine.layout)  # type: ignore[call-overload]
+
+    def examples(self, style_dropout: float) -> Examples:
+        """`style` is the number of a pair's style in the mix, or one past the last if dropped."""
+        recipe, engine, mix = self._recipe, self._engine, self._mix
+        side = recipe.size // self.thermal.factor
+        # The flow's noise, and that of each posterior that has a variance.
+        noises = {"noise": self.thermal.channels}
+        for name, codec in (("thermal", self.thermal), ("rgb", self.rgb)):
+            if codec.vae is not None:
+                noises[f"{name}_noise"] = codec.channels
+                engine.tune(vae_blocks(codec.vae.encoder), trained=False)
+
+        def crop(draw: Draw) -> Mapping[str, np.ndarray]:
+            pairs = mix.train[draw.style]
+            return random_view(pairs, draw.index, draw.epoch, recipe.size, recipe.augment)
+
+        source: Callable[[Draw], Mapping[str, np.ndarray]] = crop
+        readers = [pairs.reader for pairs in mix.train]
+        if recipe.latents.cache:
+            encoders = "".join(self._encoders.values())
+            cache = LatentCache(mix, recipe, recipe.latents, engine, self.encode, encoders)
+            source, readers = cache.__getitem__, cache.readers
+
+        def example(position: int) -> dict[str, Any]:
+            draw, random = mix.order[position], mix.order.random(position)
+            return {
+                **source(draw),
+                "style": len(mix.train) if random.random() < style_dropout else draw.style,
+                "time": np.float32(shift_time(random.random(), recipe.time_shift)),
+                **{
+                    name: random.standard_normal((channels, side, side), np.float32)
+                    for name, channels in noises.items()
+                },
+            }
+
+        return Examples(example, readers)
+
+    @torch.no_grad()
+    def encode(self, batch: Batch) -> Batch:
+        layout = self._engine.layout
+        thermal = thermal_to_model_range(batch["thermal"]).contiguous(memory_format=layout)
+        rgb = rgb_to_model_range(batch["rgb"]).contiguous(memory_format=layout)
+        return {"thermal": self.thermal.moments(thermal), "rgb": self.rgb.moments(rgb)}
+
+    def losses(self, model: Callable[..., Any], batch: Batch) -> dict[str, Tensor]:
+        moments = batch if self._recipe.latents.cache else self.encode(batch)
+        thermal = self.thermal.latents(moments["thermal"], batch.get("thermal_noise"))
+        rgb = self.rgb.latents(moments["rgb"], batch.get("rgb_noise"))
+
+        def velocity(state: Tensor, time: Tensor) -> Tensor:
+            return model(state, time, batch["style"], rgb)
+
+        return {"loss": flow_loss(velocity, thermal, batch["noise"], batch["time"])}
+
+    def validate(self, generator: Generator, style: str | None = None) -> Validation:
+        """Sample each style's validation pairs in that style, or all of them in `style`."""
+        pipe = ThermalGenPipeline(generator)
+        # The encoders are compiled for the training batch, and each other size would cost as much.
+        with torch.compiler.set_stance("force_eager") if self._engine.compile else nullcontext():
+            return validate_styles(
+                self._mix,
+                self._recipe,
+                self._engine,
+                lambda pairs: model_methods(pipe, pairs, Sampling(style or pairs.style), 0)[
+                    "model"
+                ],
+            )
