@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
@@ -98,6 +99,14 @@ class Addition:
                 raise UserError(f"style '{target.style}' differs from '{other}' only by case")
         self._before = self.manifest.styles.get(target.style, Style())
         self.stored = {s: read_metas(self._folder, each) for s, each in self._before.splits.items()}
+
+    def of_all_styles(self) -> dict[Split, list[Meta]]:
+        """The JSON of every sample in the folder, by split. One model trains on all styles."""
+        found: dict[Split, list[Meta]] = {split: [] for split in get_args(Split)}
+        for style in self.manifest.styles.values():
+            for split, shards in style.splits.items():
+                found[split] += read_metas(self._folder, shards)
+        return found
 
     def commit(self, admission: Admission, mapper: Mapper, rigs: Sequence[Rig] = ()) -> Outcome:
         if not admission.new and not admission.present:

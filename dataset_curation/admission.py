@@ -75,6 +75,22 @@ def admit(
     return admission
 
 
+def follow_shared_rgb(admission: Admission, stored: Stored, official: bool) -> None:
+    """A photograph that is stored already, as under another style, keeps its split if we choose."""
+    split_of = {meta["digest"][0]: split for split, metas in stored.items() for meta in metas}
+    clashes = []
+    for number, (sample, split) in enumerate(admission.new):
+        before = split_of.get(sample.meta["digest"][0], split)
+        if not official:
+            admission.new[number] = sample, before
+        elif before not in (split, "gap"):
+            clashes.append(sample.meta["name"])
+    if clashes:
+        admission.warnings.append(
+            f"{len(clashes)} RGB files are stored in another split too, such as '{clashes[0]}'"
+        )
+
+
 def separate_twins(admission: Admission, stored: Stored, official: bool) -> None:
     """Look for near-duplicates across splits.
 

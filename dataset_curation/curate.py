@@ -5,7 +5,12 @@ from functools import partial
 from pathlib import Path
 
 from dataset_curation.addition import Outcome, Target, adding, nothing_usable
-from dataset_curation.admission import admit, separate_twins, warn_of_frozen_frames
+from dataset_curation.admission import (
+    admit,
+    follow_shared_rgb,
+    separate_twins,
+    warn_of_frozen_frames,
+)
 from dataset_curation.checks import CheckedPair, check_pair
 from dataset_curation.fanout import Mapper
 from dataset_curation.preparation import Preparation
@@ -45,7 +50,9 @@ def curate_listing(
         admission = admit(checked, [pair.files.split for pair in checked], addition.stored)
         admission.rejections[:0] = rejections
         admission.warnings += listing.warnings
-        separate_twins(admission, addition.stored, listing.official)
+        everything = addition.of_all_styles()
+        follow_shared_rgb(admission, everything, listing.official)
+        separate_twins(admission, everything, listing.official)
         warn_of_frozen_frames(admission)
         # A few new frames are measured together with the rest of their recording.
         rigs, warnings = measure_rigs(checked if admission.new else [], preparation.align, mapper)

@@ -35,12 +35,7 @@ def curate_dataset(
     preparation = Preparation(
         columns=dataset.columns, zero_is_invalid=dataset.zero_is_invalid, align=align
     )
-    tars = [
-        path
-        for path in files
-        if path.match("dataset-*.tar")
-        and dataset.shard_folder in (None, path.absolute().parent.name)
-    ]
+    tars = [path for path in files if path.match("dataset-*.tar") and _holds(dataset, raw, path)]
     if listing.pairs:
         target = replace(target, window=dataset.window)
     elif tars:  # These are cropped and scaled already.
@@ -66,6 +61,18 @@ def find_downloads(root: Path) -> Iterator[tuple[str, Path]]:
     for name, dataset in catalogue().items():
         pattern = re.compile(f"{dataset.folders}|{name.replace('-', '.?')}", re.IGNORECASE)
         yield from ((name, folder) for folder in folders if pattern.fullmatch(folder.name))
+
+
+def _holds(dataset: Dataset, raw: Path, tar: Path) -> bool:
+    """Whether one of the authors' tars is this dataset's, going by the nearest folder to say."""
+    folders = [raw.resolve().name, *tar.parent.relative_to(raw).parts]
+    for folder in reversed(folders):
+        owners = [each for each in catalogue().values() if re.fullmatch(each.folders, folder, re.I)]
+        if owners:
+            if dataset not in owners:
+                return False
+            break
+    return dataset.shard_folder in (None, folders[-1])
 
 
 def _curate_maps(

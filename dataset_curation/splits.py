@@ -1,9 +1,10 @@
 """Splits that keep neighbouring frames, which are near-duplicates, on one side."""
 
+import re
 from collections.abc import Sequence
 from itertools import groupby
 from posixpath import dirname
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 
@@ -84,3 +85,9 @@ def _blocks(count: int, held_out: Sequence[Split], gap: int) -> list[Split]:
         splits += margin if splits else []
         splits += train * (count * period // periods - len(splits) - len(tail)) + tail
     return splits
+
+
+def split_named(name: str) -> Split | None:
+    """The split that a name such as `valid`, `train2017` or `instances_test` speaks of."""
+    found = re.search(r"(?<![a-z])(train|val|test)(ing|id|idation)?(?![a-z])", name.lower())
+    return cast(Split, found[1]) if found else None

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dataset_curation.errors import UserError
 from thermalgen.models.generator import Generator
+from thermalgen.models.styles import Levels
 
 # A name, a slot's number, a blend as `day:0.7,night:0.3` or as a mapping, or None for no style.
 StyleChoice = str | int | Mapping[str, float] | None
@@ -20,6 +21,7 @@ class Conditioning:
 
     embedding: Tensor
     weights: dict[str, Tensor]
+    levels: Levels
 
 
 def shares_of(model: Generator, choice: StyleChoice) -> dict[str, float]:
@@ -57,16 +59,19 @@ def conditioning(model: Generator, shares: Mapping[str, float]) -> Conditioning:
     table = model.transformer.styles.weight
     embedding = torch.zeros_like(table[0]) if shares else table[-1]
     weights: dict[str, Tensor] = {}
+    gain, offset = 1.0, 0.0
     for name, share in shares.items():
         if (added := model.added.get(name)) is None:
             embedding = embedding + share * table[model.styles[name].index]
             continue
         embedding = embedding + share * added.embedding.to(table)
+        gain += share * (added.description.levels.gain - 1)
+        offset += share * added.description.levels.offset
         for layer, (up, down) in added.adapters.items():
             key = f"{layer}.weight"
             before = weights.get(key, model.transformer.get_parameter(key))
             weights[key] = torch.addmm(before, up.to(table), down.to(table), alpha=share)
-    return Conditioning(embedding, weights)
+    return Conditioning(embedding, weights, Levels(gain=gain, offset=offset))
 
 
 def _is_unconditional(model: Generator, choice: StyleChoice) -> bool:

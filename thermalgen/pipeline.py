@@ -38,14 +38,19 @@ class ThermalGenOutput:
 
 
 class ThermalGenPipeline:
-    def __init__(self, model: Generator) -> None:
-        self.model = model
+    def __init__(self, model: Generator, bf16: bool = True) -> None:
+        self.model, self.bf16 = model, bf16
 
     @classmethod
-    def from_pretrained(cls, name: str | Path, device: str | torch.device | None = None) -> Self:
-        """Load a folder, a Hub id or one of the authors' `.ckpt`, onto the GPU if there is one."""
+    def from_pretrained(
+        cls, name: str | Path, device: str | torch.device | None = None, bf16: bool = True
+    ) -> Self:
+        """Load a folder, a Hub id or one of the authors' `.ckpt`, onto the GPU if there is one.
+
+        A GPU solves the flow in bfloat16 unless `bf16` is false. A CPU always uses float32.
+        """
         model = load_generator(name).eval().requires_grad_(False)
-        return cls(model).to(device or default_device())
+        return cls(model, bf16).to(device or default_device())
 
     def save_pretrained(self, folder: str | Path) -> None:
         self.model.save(Path(folder))
@@ -133,7 +138,7 @@ class ThermalGenPipeline:
 
     def generate(self, rgb: Tensor, noise: Tensor, sampling: Sampling) -> Tensor:
         """(B, H, W, 3) uint8 at the working size to (B, 1, H, W) float32 in [0, 1]."""
-        return Sampler(self.model, self.resolve(sampling)).whole(rgb, noise)
+        return Sampler(self.model, self.resolve(sampling), self.bf16).whole(rgb, noise)
 
     def _translate(
         self,
@@ -143,7 +148,7 @@ class ThermalGenPipeline:
         batch_size: int,
         tile: bool,
     ) -> list[np.ndarray]:
-        sampler, factor = Sampler(self.model, sampling), self.model.thermal.factor
+        sampler, factor = Sampler(self.model, sampling, self.bf16), self.model.thermal.factor
         thermal: dict[int, np.ndarray] = {}
         for shape in {each.shape for each in noise}:
             size = shape[1] * factor, shape[2] * factor
@@ -159,6 +164,8 @@ class ThermalGenPipeline:
                 fitted = [(_pad if i in padded else resize)(sources[i], *size) for i in batch]
                 inputs = torch.from_numpy(np.stack(fitted)), torch.stack([noise[i] for i in batch])
                 made = sampler.tiled(*inputs, batch_size) if tile else sampler.whole(*inputs)
+                if not made.isfinite().all():
+                    raise UserError("the model gave NaN: its weights are bad, or the guidance huge")
                 for index, image in zip(batch, made[:, 0].cpu().numpy(), strict=True):
                     height, width = sources[index].shape[:2]
                     image = image[:height, :width] if index in padded else image

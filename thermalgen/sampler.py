@@ -31,9 +31,9 @@ def window_step(model: Generator) -> int:
 
 
 class Sampler:
-    """`sampling` must have its guidance filled in."""
+    """`sampling` must have its guidance filled in. `bf16` applies on a GPU that has it."""
 
-    def __init__(self, model: Generator, sampling: Sampling) -> None:
+    def __init__(self, model: Generator, sampling: Sampling, bf16: bool) -> None:
         assert sampling.guidance is not None
         shares = shares_of(model, sampling.style)
         self._model, self._sampling = model, sampling
@@ -41,6 +41,9 @@ class Sampler:
         self._scale = sampling.guidance if shares else 1.0
         self._device = model.transformer.out.weight.device
         self._adaptive = sampling.solver in ADAPTIVE_SOLVERS
+        # An adaptive solver would chase bfloat16's rounding.
+        able = self._device.type == "cuda" and has_fast_bf16(self._device)
+        self._bf16 = bf16 and able and not self._adaptive
 
     @torch.no_grad()
     def whole(self, rgb: Tensor, noise: Tensor) -> Tensor:
@@ -50,7 +53,7 @@ class Sampler:
         with self._autocast():
             groups = zip(noise.split(together), self._encode(rgb).split(together), strict=True)
             latents = torch.cat([self._solve(self._velocity, *group) for group in groups])
-            return _to_unit_range(self._model.thermal.decode(latents))
+        return self._to_unit_range(self._model.thermal.decode(latents))
 
     @torch.no_grad()
     def tiled(self, rgb: Tensor, noise: Tensor, batch_size: int) -> Tensor:
@@ -75,14 +78,16 @@ class Sampler:
                     lambda w: self._encode(w.permute(0, 2, 3, 1)), pixels, cell=factor
                 )
             latents = self._solve(velocity, noise, condition)
-            if model.thermal.vae is None:
-                return _to_unit_range(model.thermal.decode(latents))
-            return _to_unit_range(windows.blend(model.thermal.decode, latents, out_cell=factor))
+        if model.thermal.vae is None:
+            return self._to_unit_range(model.thermal.decode(latents))
+        return self._to_unit_range(windows.blend(model.thermal.decode, latents, out_cell=factor))
 
     def _autocast(self) -> torch.autocast:
-        # An adaptive solver would chase bfloat16's rounding.
-        bf16 = self._device.type == "cuda" and has_fast_bf16(self._device) and not self._adaptive
-        return torch.autocast(self._device.type, torch.bfloat16, enabled=bf16)
+        """Decoding stays outside it: bfloat16 has too few levels for a 16-bit image."""
+        return torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16)
+
+    def _to_unit_range(self, thermal: Tensor) -> Tensor:
+        return (self._style.levels.undo(thermal) / 2 + 0.5).clamp_(0, 1)
 
     def _encode(self, rgb: Tensor) -> Tensor:
         codec = self._model.rgb
@@ -110,7 +115,3 @@ class Sampler:
         return guide(
             styled.float(), transformer(state, time, plain, condition).float(), self._scale
         )
-
-
-def _to_unit_range(thermal: Tensor) -> Tensor:
-    return (thermal.float() / 2 + 0.5).clamp_(0, 1)

@@ -46,17 +46,23 @@ class Windows:
                 total = result.new_zeros(result.shape[1], grid[0] * out_cell * width)
             places = ((tops * width + lefts)[:, None] * out_cell + inside).flatten()
             values = (result * weight).transpose(0, 1).flatten(1)
-            total.scatter_add_(1, places.expand_as(values), values)
+            _add_at(total, places, values)
         assert total is not None
-        covers = [
-            fade.new_zeros(side * out_cell).index_add_(
-                0,
-                (first[:, None] * out_cell + torch.arange(len(fade), device=device)).flatten(),
-                fade.repeat(len(first)),
-            )
-            for fade, first, side in zip(fades, starts, grid, strict=True)
-        ]
-        return total.view(1, len(total), -1, width).div_(covers[0][:, None]).div_(covers[1])
+        picture = total.view(1, len(total), -1, width)
+        for axis, (fade, first) in enumerate(zip(fades, starts, strict=True)):
+            cover = fade.new_zeros(1, grid[axis] * out_cell)
+            places = first[:, None] * out_cell + torch.arange(len(fade), device=device)
+            _add_at(cover, places.flatten(), fade.repeat(1, len(first)))
+            picture /= cover if axis else cover.T
+        return picture
+
+
+def _add_at(total: Tensor, places: Tensor, values: Tensor) -> None:
+    """Add (C, N) `values` at columns `places`, always in the same order, so results repeat."""
+    if total.is_cuda:  # There `scatter_add_` uses atomics, while `index_put_` sorts first.
+        total.T.index_put_((places,), values.T, accumulate=True)
+    else:
+        total.scatter_add_(1, places.expand_as(values), values)
 
 
 def _fade(length: int, device: torch.device) -> Tensor:

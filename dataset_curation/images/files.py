@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from natsort import natsorted
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from dataset_curation.errors import UserError
 
@@ -49,7 +49,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 @contextmanager
-def open_image(content: bytes) -> Iterator[Image.Image]:
+def open_image(content: bytes) -> Iterator[ImageFile.ImageFile]:
     """Open an encoded image. A fault while it is decoded inside the block is a `UserError`."""
     too_large = f"has more than {MAX_PIXELS:,} pixels"
     try:

@@ -15,3 +15,12 @@ def resize(pixels: np.ndarray, height: int, width: int, box: Box = WHOLE) -> np.
     return np.array(
         Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR, region)
     )
+
+
+def upright(values: np.ndarray, orientation: int) -> np.ndarray:
+    """Pixels as they are meant to be seen, given their file's EXIF orientation."""
+    if orientation in (5, 6, 7, 8):
+        values = values.swapaxes(0, 1)
+    rows = -1 if orientation in (3, 4, 7, 8) else 1
+    columns = -1 if orientation in (2, 3, 6, 7) else 1
+    return np.ascontiguousarray(values[::rows, ::columns])

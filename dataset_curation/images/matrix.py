@@ -4,6 +4,8 @@ import csv
 import io
 import math
 import re
+from itertools import groupby
+from tokenize import TokenError
 
 import numpy as np
 
@@ -29,7 +31,7 @@ def decode_npy(content: bytes) -> np.ndarray:
         if math.prod(shape) > MAX_PIXELS:
             raise UserError(f"has more than {MAX_PIXELS:,} pixels")
         values = np.load(io.BytesIO(content), allow_pickle=False)
-    except (ValueError, EOFError) as error:
+    except (ValueError, EOFError, SyntaxError, TokenError) as error:
         raise UserError(f"is damaged: {error}") from None
     values = values.squeeze() if values.ndim > 2 else values
     if values.size == 0 or not (values.ndim == 2 or values.shape[2:] == (3,)):
@@ -58,14 +60,20 @@ def decode_text(content: bytes) -> np.ndarray:
         cells = line.split() if delimiter == " " else _cells(line, delimiter, number)
         if any(cells):
             rows[number] = cells
-    body = _without_labels(_body(rows))
+    body = _body(rows)
+    _refuse_breaks(body, lines)
+    body = _without_labels(body)
 
+    _refuse_thousands([cell for cells in body.values() for cell in cells], delimiter)
     width = len(next(iter(body.values())))
     for number, cells in body.items():
         if len(cells) != width:
             raise UserError(f"has {len(cells)} values on line {number}, but {width} on others")
     values = np.array([_numbers(cells, number) for number, cells in body.items()], np.float32)
-    values = values[:, : np.flatnonzero(np.isfinite(values).any(0)).max(initial=0) + 1]
+    # A delimiter at the end of each line makes a column with nothing in it.
+    values = values[
+        :, : max(n for cells in body.values() for n, cell in enumerate(cells, 1) if cell)
+    ]
     if delimiter == "," and _split_at_decimal_commas(values):
         raise UserError("seems to use commas both between values and as decimals: export with ';'")
     return values
@@ -115,10 +123,35 @@ def _numbers(cells: list[str], line: int) -> list[float]:
     return [math.nan if c.lower() in _MISSING else float(c.replace(",", ".")) for c in cells]
 
 
+def _refuse_breaks(body: dict[int, list[str]], lines: list[str]) -> None:
+    """Dropping a break would join two frames, or lose a row that only lacks data."""
+    runs = [
+        [n for _, n in run] for _, run in groupby(enumerate(body), lambda pair: pair[1] - pair[0])
+    ]
+    labelled = [n for n, cells in body.items() if cells[0].lower().startswith("frame")]
+    lengths = {len(run) for run in runs}
+    if len(labelled) > 1 or (len(runs) > 1 and len(lengths) == 1 and min(lengths) > 3):
+        raise UserError("holds several frames: save each by itself")
+    for run in runs[:-1] if max(lengths) > 1 else ():
+        if lines[run[-1]].strip():
+            raise UserError(f"has only empty cells on line {run[-1] + 1}: remove it, or write nan")
+
+
+def _refuse_thousands(cells: list[str], delimiter: str) -> None:
+    """`7,123` is a decimal only where nothing suggests that the comma groups thousands."""
+    commas = [cell for cell in cells if "," in cell]
+    suspect = delimiter == "," or any(cell and "," not in cell for cell in cells)
+    if commas and suspect and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
+        raise UserError(
+            f"has {commas[0]!r}, which may be thousands: save it without digit grouping"
+        )
+
+
 def _split_at_decimal_commas(values: np.ndarray) -> bool:
     """Whole numbers whose columns alternate, as the two halves of `21,5,21,7` would."""
     if values.shape[1] % 2 or values.shape[1] < 4 or (values % 1).any():
         return False
     wholes, fractions = values[:, ::2], values[:, 1::2]
     across, along = np.abs(wholes - fractions), np.abs(np.diff(wholes))
-    return bool(fractions.min() >= 0 and np.median(across) > 5 * np.median(along) + 3)
+    contrasts = (average(across) > 3 * average(along) + 1 for average in (np.median, np.mean))
+    return bool(fractions.min() >= 0 and any(contrasts))

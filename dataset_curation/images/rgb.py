@@ -13,7 +13,11 @@ def decode_rgb(content: bytes, at_least: int | None = None) -> np.ndarray:
     with open_image(content) as image:
         if at_least:
             image.draft("RGB", (at_least, at_least))
-        return rgb_of(image)
+        deep = image.mode.startswith("I") or any(";16" in str(tile.args) for tile in image.tile)
+        pixels = rgb_of(image)
+    if deep and pixels.max() < 16:
+        raise UserError("uses 12 or fewer of its 16 bits, so it would be black: rescale it")
+    return pixels
 
 
 def rgb_of(image: Image.Image) -> np.ndarray:

@@ -7,11 +7,13 @@ from typing import Any, Literal, Self
 
 import cv2
 import numpy as np
+from PIL import ExifTags, Image
 from pydantic import Field, model_validator
 
 from dataset_curation.errors import UserError
 from dataset_curation.images import matrix, radiometric
 from dataset_curation.images.files import SUFFIXES, open_image, read_bytes
+from dataset_curation.images.geometry import upright
 from dataset_curation.images.tiff import TIFF_MAGIC, decode_tiff
 from dataset_curation.schema import Schema
 
@@ -142,6 +144,7 @@ def decode_thermal(
         values = decode_tiff(content)
     else:
         with open_image(content) as image:
+            turn = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
             if radiometric.is_flir(image):
                 if (
                     calibration.unit not in (None, "celsius")
@@ -152,10 +155,10 @@ def decode_thermal(
                 celsius = radiometric.flir_celsius(
                     image, content, calibration.emissivity, calibration.reflected
                 )
-                return ThermalImage(one_channel(celsius), "celsius")
+                return ThermalImage(one_channel(upright(celsius, turn)), "celsius")
             counts = radiometric.dji_counts(image)
             small = shrink and image.format == "JPEG" and min(image.size) >= 256
-        values = _decode_picture(content, small) if counts is None else counts
+        values = _decode_picture(content, small) if counts is None else upright(counts, turn)
     return calibration.apply(one_channel(values))
 
 

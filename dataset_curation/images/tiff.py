@@ -8,6 +8,7 @@ from PIL import ExifTags, Image
 
 from dataset_curation.errors import UserError
 from dataset_curation.images.files import MAX_PIXELS
+from dataset_curation.images.geometry import upright
 
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
@@ -50,8 +51,4 @@ def _upright(values: np.ndarray, content: bytes) -> np.ndarray:
             orientation = tags.get(ExifTags.Base.Orientation, 1)
     except (OSError, ValueError, SyntaxError) as error:
         raise UserError(f"is damaged: {error}") from None
-    if orientation in (5, 6, 7, 8):
-        values = values.swapaxes(0, 1)
-    rows = -1 if orientation in (3, 4, 7, 8) else 1
-    columns = -1 if orientation in (2, 3, 6, 7) else 1
-    return np.ascontiguousarray(values[::rows, ::columns])
+    return upright(values, orientation)

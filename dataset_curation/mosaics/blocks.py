@@ -69,12 +69,11 @@ def survey(work: tuple[Mosaic, Sequence[Tiling]]) -> list[Block]:
         size, top, left = tiling.size, tiling.rows[0], tiling.columns[0]
         shape = tiling.rows[-1] + size - top, tiling.columns[-1] + size - left
         rgb, thermal, valid = mosaic.read(Window(left, top, shape[1], shape[0]))
-        holes = cv2.integral((~valid).astype(np.uint8))
         rows, columns = np.meshgrid(np.array(tiling.rows), np.array(tiling.columns), indexing="ij")
         y, x = rows.ravel() - top, columns.ravel() - left
-        whole = (
-            holes[y + size, x + size] - holes[y, x + size] - holes[y + size, x] + holes[y, x] == 0
-        )
+        whole = _count(~valid, y, x, size, size) == 0
+        if mosaic.thermal.warp:  # The published maps keep all of their listed tiles.
+            whole &= _varies(rgb[..., 1], y, x, size) & _varies(thermal.stored, y, x, size)
         if whole.any():
             measured = replace(thermal, stored=thermal.stored[valid][None, ::7])
             found = describe(measured, shape) | {
@@ -83,3 +82,14 @@ def survey(work: tuple[Mosaic, Sequence[Tiling]]) -> list[Block]:
             }
             blocks.append(Block(mosaic, size, np.column_stack([y + top, x + left])[whole], found))
     return blocks
+
+
+def _varies(image: np.ndarray, y: np.ndarray, x: np.ndarray, size: int) -> np.ndarray:
+    across = _count(image[:, 1:] != image[:, :-1], y, x, size, size - 1)
+    return across + _count(image[1:] != image[:-1], y, x, size - 1, size) > 0
+
+
+def _count(mask: np.ndarray, y: np.ndarray, x: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """How many pixels of `mask` are set in the rectangle at each corner."""
+    sums = cv2.integral(mask.view(np.uint8))
+    return sums[y + rows, x + columns] - sums[y, x + columns] - sums[y + rows, x] + sums[y, x]

@@ -6,6 +6,8 @@ from itertools import permutations
 from pathlib import Path
 
 import numpy as np
+from rasterio._err import CPLE_BaseError
+from rasterio.warp import transform
 
 from dataset_curation.addition import Outcome, Target, adding
 from dataset_curation.admission import Admission, Meta, admit
@@ -14,10 +16,9 @@ from dataset_curation.errors import UserError
 from dataset_curation.fanout import Mapper
 from dataset_curation.images.thermal import Calibration
 from dataset_curation.mosaics.blocks import Block, survey
-from dataset_curation.mosaics.rasters import Mosaic, open_mosaic
+from dataset_curation.mosaics.rasters import UNPLACED, Mosaic, open_mosaic
 from dataset_curation.mosaics.tiles import Tiling, footprints, overlapping, split_by_region
 from dataset_curation.progress import progress_bar
-from dataset_curation.shards.read import read_metas
 from dataset_curation.splits import Split
 
 PAPER_TILE, PAPER_STRIDE = 512, 35
@@ -76,14 +77,13 @@ def curate_cuts(
         raise UserError("no tile has data in every pixel of both rasters: choose a smaller --tile")
     notes = list(warnings)
     if dropped := total - sum(len(block.corners) for block, _ in blocks):
-        notes.append(f"{dropped} of {total} tiles touch missing data, and are left out")
+        notes.append(
+            f"{dropped} of {total} tiles touch missing data or are blank, and are left out"
+        )
 
     with adding(target) as addition:
         # Every style counts: a day and a night map of one place teach the same ground.
-        stored: dict[Split, list[Meta]] = {split: [] for split in _USED}
-        for style in addition.manifest.styles.values():
-            for split in _USED:
-                stored[split] += read_metas(target.folder, style.splits.get(split, []))
+        stored = addition.of_all_styles()
         if cuts[0].split is None:
             # How a map is divided depends on what is stored, so a repeat is known by the whole map.
             whole = digest(
@@ -144,7 +144,6 @@ def _overlaps(new: Sequence[tuple[Block, Split]], stored: dict[Split, list[Meta]
         count = sum(
             int(overlapping(squares, _squares(stored["train"], crs)).sum())
             for crs, (_, squares) in footprints(stored[split]).items()
-            if any(block.meta["crs"] == crs for block, _ in new)
         )
         if count:
             warnings.append(f"{count} {split} tiles overlap a training tile; the split is kept")
@@ -152,5 +151,15 @@ def _overlaps(new: Sequence[tuple[Block, Split]], stored: dict[Split, list[Meta]
 
 
 def _squares(metas: Sequence[Meta], crs: str) -> np.ndarray:
-    found = footprints([meta for meta in metas if meta.get("crs") == crs])
-    return found[crs][1] if found else np.empty((0, 3))
+    """The samples' tiles in `crs`, whichever system they were cut in."""
+    found = [np.empty((0, 3))]
+    for its, (_, squares) in footprints(metas).items():
+        if its != crs:
+            if its.startswith(UNPLACED) or crs.startswith(UNPLACED):
+                continue
+            try:
+                squares[:, :2] = np.transpose(transform(its, crs, squares[:, 0], squares[:, 1]))
+            except CPLE_BaseError:  # They lie too far away for this system to express.
+                continue
+        found.append(squares[np.isfinite(squares).all(1)])
+    return np.concatenate(found)

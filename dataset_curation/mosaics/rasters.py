@@ -22,6 +22,8 @@ from dataset_curation.errors import UserError
 from dataset_curation.images.thermal import Calibration, ThermalImage, one_channel
 from dataset_curation.sources.listing import printable
 
+# How the name of a coordinate system begins when it is only a map's own pixels.
+UNPLACED = "pixels of"
 MAX_SIDE = 500_000
 _CACHE_BYTES = 160 << 20
 _FILL_SIDE = 15
@@ -96,14 +98,29 @@ class Layer:
             valid = np.ones(values.shape[:2], bool)
             if self.warp:
                 valid = raster.read(raster.count, window=window) > 0
-        if values.dtype.kind != "u":
-            valid &= ((values > -9999) & (values < 1e30)).all(2)
-        if not declared:
-            # With nothing declared, a patch of exact zeros is the fill around the flown area.
-            zeros = (~values.any(2)).astype(np.uint8)
-            fill = cv2.morphologyEx(zeros, cv2.MORPH_OPEN, np.ones((_FILL_SIDE,) * 2, np.uint8))
-            valid &= cv2.dilate(fill, np.ones((5, 5), np.uint8)) == 0
+            if values.dtype.kind != "u":
+                valid &= ((values > -9999) & (values < 1e30)).all(2)
+            if not declared:
+                valid &= ~self._undeclared_fill(grid, window, values)
         return values[inner], valid[inner]
+
+    def _undeclared_fill(self, grid: Grid, window: Window, values: np.ndarray) -> np.ndarray:
+        """What surrounds the flown area when the file does not say: a patch of exact zeros or of
+        the largest count, or a value such as -9999. Its rim is spoilt too, by resampling."""
+        flat = np.asarray(~values.any(2))
+        if values.dtype == np.uint16:
+            flat |= (values == 65535).all(2)
+        fill = _patches(flat)
+        if values.dtype.kind != "u":
+            lowest = _view(self, grid, Resampling.min)[0].read(self.bands[0], window=window)
+            fill |= lowest <= -9999
+        rim = 1 + math.ceil(_native(_view(self, grid)[0].src_dataset, grid.crs) / grid.resolution)
+        return cv2.dilate(fill.astype(np.uint8), np.ones((2 * rim + 1,) * 2, np.uint8)) > 0
+
+
+def _patches(mask: np.ndarray) -> np.ndarray:
+    square = np.ones((_FILL_SIDE,) * 2, np.uint8)
+    return cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, square) > 0
 
 
 @dataclass(frozen=True)
@@ -123,6 +140,9 @@ class Mosaic:
         colours = [layer.read(self.grid, window) for layer in self.rgb]
         heat, valid = self.thermal.read(self.grid, window)
         valid = np.logical_and.reduce([valid, *(each for _, each in colours)])
+        if self.thermal.warp and heat.dtype == np.uint8:  # White in both is fill, not a hot roof.
+            white = [(values == 255).all(2) for values in (heat, *(v for v, _ in colours))]
+            valid &= ~_patches(np.logical_and.reduce(white))
         rgb = to_eight_bits(np.dstack([values for values, _ in colours]), valid, self.stretch)
         if heat.dtype.kind != "u":
             heat = heat.astype(np.float32)
@@ -177,7 +197,7 @@ def _reading(path: str) -> Iterator[None]:
 
 
 @lru_cache(maxsize=8)
-def _view(layer: Layer, grid: Grid) -> tuple[Any, bool]:
+def _view(layer: Layer, grid: Grid, how: Resampling | None = None) -> tuple[Any, bool]:
     """The file on `grid`, with alpha as its last band, and whether it declares what is missing.
 
     It stays open, so that neighbouring blocks share what GDAL has decoded.
@@ -193,7 +213,7 @@ def _view(layer: Layer, grid: Grid) -> tuple[Any, bool]:
         transform=grid.transform,
         height=grid.height,
         width=grid.width,
-        resampling=Resampling.average if coarser else Resampling.bilinear,
+        resampling=how or (Resampling.average if coarser else Resampling.bilinear),
         add_alpha=ColorInterp.alpha not in raster.colorinterp,
         UNIFIED_SRC_NODATA="YES",
     )

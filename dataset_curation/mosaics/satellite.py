@@ -1,5 +1,6 @@
 """The four satellite-aerial sets: PNG maps that share pixel coordinates, and their regions."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from ruamel.yaml import YAML, YAMLError
 from dataset_curation.errors import UserError
 from dataset_curation.fanout import Mapper
 from dataset_curation.mosaics.curate import PAPER_STRIDE, PAPER_TILE, Cut
-from dataset_curation.mosaics.rasters import Grid, Layer, Mosaic, opened
+from dataset_curation.mosaics.rasters import UNPLACED, Grid, Layer, Mosaic, opened
 from dataset_curation.mosaics.tiles import Tiling
 from dataset_curation.schema import Schema
 from dataset_curation.sources.catalogue import Dataset
@@ -81,7 +82,7 @@ def list_maps(dataset: Dataset, config: Path) -> tuple[list[MapFiles], list[str]
 @contextmanager
 def cut_maps(maps: list[MapFiles], scratch: Path | None, mapper: Mapper) -> Iterator[list[Cut]]:
     """A PNG can only be read from its start, so each is first streamed into a tiled copy."""
-    with TemporaryDirectory(dir=scratch, prefix=".maps-") as folder:
+    with TemporaryDirectory(dir=scratch, prefix=".maps-", ignore_cleanup_errors=True) as folder:
         sources = dict.fromkeys(path.resolve() for m in maps for path in (m.satellite, m.thermal))
         copies = {path: Path(folder, f"{n}.tif").absolute() for n, path in enumerate(sources)}
         list(mapper(_copy_tiled, copies.items()))
@@ -90,7 +91,9 @@ def cut_maps(maps: list[MapFiles], scratch: Path | None, mapper: Mapper) -> Iter
             rgb = Layer.of(copies[each.satellite.resolve()], 3, warp=False)
             thermal = Layer.of(copies[each.thermal.resolve()], 1, warp=False)
             # At one metre a pixel, with no place on Earth. The size is not needed without warping.
-            grid = Grid(f"pixels of {each.satellite.name}", 0, 0, 1, 0, 0)
+            # The Bing and ESRI maps that begin with one date show the same ground.
+            frame = re.sub(r"^(\d{8})_.*", r"\1", each.satellite.name)
+            grid = Grid(f"{UNPLACED} {frame}", 0, 0, 1, 0, 0)
             cuts.append(
                 Cut(Mosaic(each.thermal.stem, grid, (rgb,), thermal), each.tiling, each.split)
             )

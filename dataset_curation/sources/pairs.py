@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence, Set
+from dataclasses import replace
 from pathlib import Path
 
 from dataset_curation.errors import UserError
@@ -9,12 +10,13 @@ from dataset_curation.images.files import SUFFIXES, list_images
 from dataset_curation.images.thermal import THERMAL_SUFFIXES
 from dataset_curation.shards.manifest import Rejection
 from dataset_curation.sources.listing import Listing, Source, stem_below
-from dataset_curation.splits import Split
+from dataset_curation.splits import Split, split_named
 
 _RGB_ENDINGS = "[_-](rgb|vis|visible|color|eo|v|w)"
 _THERMAL_ENDINGS = "[_-](tir|ir|thermal|lwir|infrared|t)"
-# The two cameras of a DJI drone can stamp one shot with different seconds.
-_DJI_TIME = re.compile(r"(?<=DJI_\d{8})\d{6}(?=_\d{4}$)")
+_SPLIT_FOLDER = re.compile(r"(train|val|test)(ing|id|idation)?", re.IGNORECASE)
+_DJI_NAME = re.compile(r"(.*DJI_\d{8})(\d\d)(\d\d)(\d\d)(_\d{4})")
+_DJI_SECONDS = 3
 
 Named = Sequence[tuple[str, Source]]
 
@@ -48,8 +50,28 @@ def list_pairs(
             else f"no matching pairs: files pair by stem, but {rgb} has '{examples[0]}' where "
             f"{thermal} has '{examples[1]}'; see also --rgb-suffix and --thermal-suffix"
         )
-    listing.official = split is not None
+    _honour_folders(listing, split)
     return listing
+
+
+def _honour_folders(listing: Listing, split: Split | None) -> None:
+    """Sub-folders named train, val or test are a split that somebody chose."""
+    named = [
+        next(
+            (split_named(f) for f in pair.name.split("/")[:-1] if _SPLIT_FOLDER.fullmatch(f)), None
+        )
+        for pair in listing.pairs
+    ]
+    listing.official = split is not None or any(named)
+    for number, (pair, own) in enumerate(zip(listing.pairs, named, strict=True)):
+        if own and split and own != split:
+            raise UserError(
+                f"'{pair.name}' lies in a {own} folder: drop --split, or give that folder"
+            )
+        if listing.official and not (own or split):
+            raise UserError(f"'{pair.name}' lies outside the train, val and test folders: move it")
+        if own:
+            listing.pairs[number] = replace(pair, split=own)
 
 
 def _files(folder: Path, suffixes: Set[str]) -> Named:
@@ -77,7 +99,7 @@ def _by_suffix(
     def stripped(files: Named, ending: str, other: str) -> Named:
         pattern, theirs = (re.compile(f"(?:{each})$", re.IGNORECASE) for each in (ending, other))
         return [
-            (_DJI_TIME.sub("", pattern.sub("", name)), source)
+            (pattern.sub("", name), source)
             for name, source in files
             # In a shared folder the ending is all that tells the two sides apart.
             if not together or (pattern.search(name) if ending else not theirs.search(name))
@@ -88,7 +110,7 @@ def _by_suffix(
         stripped(thermals, thermal_ending, rgb_ending),
     )
     listing = Listing()
-    listing.match(*sides, split)
+    listing.match(sides[0], _on_rgb_clock(sides[1], sides[0]), split)
     used = {source for side in sides for _, source in side}
     listing.rejections += [
         Rejection(name=name, reason=f"{source.name} has neither side's suffix")
@@ -96,3 +118,20 @@ def _by_suffix(
         if source not in used
     ]
     return listing
+
+
+def _on_rgb_clock(thermals: Named, rgbs: Named) -> Named:
+    """A DJI drone's two cameras may stamp one shot with different seconds."""
+
+    def shot(name: str, later: int = 0) -> tuple[str, int, str] | str:
+        if match := _DJI_NAME.fullmatch(name):
+            seconds = 3600 * int(match[2]) + 60 * int(match[3]) + int(match[4])
+            return match[1], seconds + later, match[5]
+        return name
+
+    names = {shot(name): name for name, _ in rgbs}
+    offsets = sorted(range(-_DJI_SECONDS, _DJI_SECONDS + 1), key=abs)
+    return [
+        (next(filter(None, (names.get(shot(name, later)) for later in offsets)), name), source)
+        for name, source in thermals
+    ]

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs any launcher on N nodes, and carries it across time limits and pre-emption:
 #
-#   sbatch --nodes=4 --gpus-per-node=8 launchers/slurm/train.sbatch \
+#   sbatch --nodes=4 --gpus-per-node=8 --cpus-per-task=64 --mem=0 launchers/slurm/train.sbatch \
 #       --config_file configs/accelerate/zero2.yaml launchers/train_sit.py data=DATA out=RUN
 #
 # The arguments go to `accelerate launch` unchanged; without --config_file it runs DDP.
@@ -16,6 +16,8 @@ set -euo pipefail
 
 # The longest wait for a checkpoint. Keep it below the signal's lead time above.
 grace=${GRACE_SECONDS:-270}
+# torchrun would kill a rank that takes over 30 s to save.
+export TORCH_ELASTIC_SHUTDOWN_TIMEOUT=$grace
 processes=$((SLURM_JOB_NUM_NODES * ${PROCS_PER_NODE:-${SLURM_GPUS_ON_NODE:-1}}))
 head=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 address=$(scontrol show node "$head" | grep -oP 'NodeAddr=\K\S+')

@@ -153,3 +153,12 @@ def test_shards_return_what_was_written(tmp_path_factory, contents):
     shard = write_shard(folder, "x.tar", samples)
     reader = ShardReader(folder, [shard, shard])
     assert [reader[n]["a.bin"] for n in range(len(reader))] == contents * 2
+
+
+def test_a_photograph_keeps_its_split_under_another_style(raw):
+    curate(raw, None)
+    write_scenes(raw, "night", 30, seed=0)
+    curate(raw, None, style="night")
+    held_out = Pairs(raw.parent / "data", "day", "test").names
+    assert set(held_out) <= set(Pairs(raw.parent / "data", "night", "test").names)
+    assert "stored in another split" in curate(raw, "train", style="stated").warnings[0]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import tarfile
 import zlib
 
@@ -10,7 +11,7 @@ import pytest
 import webdataset
 from PIL import Image
 
-from dataset_curation.addition import Target
+from dataset_curation.addition import Addition, Target
 from dataset_curation.datasets import curate_dataset, find_downloads
 from dataset_curation.errors import UserError
 from dataset_curation.mosaics.tiles import Tiling
@@ -264,9 +265,10 @@ def test_the_authors_shards_import(tmp_path):
         "train/night": ["c"],
     }.items():
         write_tar(raw / folder / "dataset-00000.tar", keys)
+    write_tar(tmp_path / "SMOD/day/dataset-00000.tar", ["other"])
     (raw / "train/day/metadata.json").write_text('{"num_samples": 3}')
     outcome = curate_dataset(
-        catalogue()["freiburg-day"], raw, Target(tmp_path / "data", "day"), map
+        catalogue()["freiburg-day"], tmp_path, Target(tmp_path / "data", "day"), map
     )
     assert outcome.added == {"train": 2, "test": 1} and outcome.stored.scaling == "none"
     assert "has 2 pairs, but its metadata says 3" in outcome.warnings[0]
@@ -300,3 +302,17 @@ def test_real_downloads(reference, name, added, tmp_path):
         for rgb, heat in samples.to_tuple("rgb.jpg", "thermal.png;thermal.jpg")
     ]
     assert len(sizes) == sum(added.values()) and all(rgb == heat for rgb, heat in sizes)
+
+
+def test_two_satellites_maps_of_one_ground_are_compared(root, tmp_path):
+    shutil.copytree(root / "STGL", tmp_path / "raw")
+    config = tmp_path / "raw/folder_config.yml"
+    for old, new in (("s0.png", "20201117_Bing.png"), ("s1.png", "20201117_ESRI.png")):
+        config.write_text(config.read_text().replace(f'"{old}"', f'"{new}"'))
+        (tmp_path / "raw/maps/satellite" / old).rename(tmp_path / "raw/maps/satellite" / new)
+    for name in ("boson-night", "dji-day"):
+        curate_dataset(catalogue()[name], config.parent, Target(tmp_path / "data", name), map)
+    frames = {
+        meta["crs"] for meta in Addition(Target(tmp_path / "data", "x")).of_all_styles()["train"]
+    }
+    assert len(frames) == 1

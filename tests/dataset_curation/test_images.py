@@ -85,3 +85,9 @@ def test_listing_is_natural_and_skips_litter(tmp_path):
     for name in ("10.png", "9.JPG", "._9.JPG", ".DS_Store", "Thumbs.db", ".cache/1.png"):
         (tmp_path / name).touch()
     assert [path.name for path in files.list_images(tmp_path)] == ["9.JPG", "10.png"]
+
+
+@pytest.mark.parametrize("extension", [".png", ".tif"])
+def test_twelve_bits_are_not_stored_as_black(extension):
+    with pytest.raises(UserError, match="12 or fewer"):
+        decode_rgb(cv2.imencode(extension, np.dstack([RAMP // 3] * 3))[1].tobytes())

@@ -87,10 +87,11 @@ def test_made_splits_share_no_ground_and_repeat(maps, tmp_path):
     assert snapshot(data) == before
 
 
-def test_a_second_flight_respects_the_ground_that_is_held_out(maps, tmp_path):
+@pytest.mark.parametrize("crs", [UTM, "EPSG:25833"])
+def test_a_second_flight_respects_the_ground_that_is_held_out(crs, maps, tmp_path):
     data = tmp_path / "data"
     curate(*maps, data)
-    night = write(tmp_path / "night.tif", texture((160, 200), 1)[..., 0], north=NORTH - 133)
+    night = write(tmp_path / "night.tif", texture((160, 200), 1)[..., 0], crs, north=NORTH - 133)
     assert curate(maps[0], night, data, style="night").added["train"]
     assert closest(centres(data, "train"), centres(data, "test")) >= 32
     assert closest(centres(data, "train"), centres(data, "val")) >= 32
@@ -164,6 +165,7 @@ def test_another_crs_and_resolution_land_on_the_same_ground(tmp_path):
         ("float32", np.nan, {}),
         ("float32", -32767, {}),
         ("uint16", 0, {}),
+        ("uint16", 65535, {}),
     ],
 )
 def test_tiles_that_touch_missing_data_are_dropped(dtype, fill, options, maps, tmp_path):
@@ -229,3 +231,13 @@ def test_the_landsat_scene(reference, cli, tmp_path):
     np.testing.assert_array_equal(
         Pairs(tmp_path, "landsat", "test").measured(0)[1].values, expected
     )
+
+
+@pytest.mark.parametrize("resolution", [2, 0.5])
+def test_an_undeclared_fill_is_not_blended_into_temperatures(resolution, maps, tmp_path):
+    heat = texture((300, 200))[..., 0].astype(np.float32) / 50 + 290
+    heat[:, :61] = -9999
+    thermal = write(tmp_path / "fill.tif", heat)
+    curate(maps[0], thermal, tmp_path / "data", split="train", resolution=resolution, stride=6)
+    pairs = Pairs(tmp_path / "data", "map", "train")
+    assert min(pairs.measured(n)[1].values.min() for n in range(len(pairs))) >= 290

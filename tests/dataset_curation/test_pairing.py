@@ -49,3 +49,23 @@ def test_nested_folders_and_composed_accents(tmp_path):
     listing = list_pairs(tmp_path, tmp_path / "thermal")
     assert [pair.name for pair in listing.pairs] == ["a/1", "b/1", "caf\u00e9"]
     assert not listing.rejections
+
+
+def test_two_dji_flights_of_one_day_stay_apart(tmp_path):
+    shots = [f"DJI_20240501{time}_0001_{side}.JPG" for time in (100000, 140000) for side in "WT"]
+    touch(tmp_path, *shots, "DJI_20240501100004_0002_T.JPG", "DJI_20240501140004_0002_W.JPG")
+    listing = list_pairs(tmp_path, tmp_path)
+    assert paired(listing) == [tuple(shots[:2]), tuple(shots[2:])] and len(listing.rejections) == 2
+
+
+def test_folders_named_as_splits_are_the_split(tmp_path):
+    sides = tmp_path / "x", tmp_path / "y"
+    for side in sides:
+        touch(side, "Test/1.png", "train/a/2.png", "valid/3.png")
+    assert [pair.split for pair in list_pairs(*sides).pairs] == ["test", "train", "val"]
+    with pytest.raises(UserError, match="lies in a test folder"):
+        list_pairs(*sides, "train")
+    for side in sides:
+        touch(side, "4.png")
+    with pytest.raises(UserError, match="'4' lies outside"):
+        list_pairs(*sides)

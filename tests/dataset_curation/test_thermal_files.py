@@ -87,6 +87,11 @@ def test_any_matrix_survives(hundredths, marks):
         (text().replace("24.75,", "").encode(), ".csv", "3 values on line 2"),
         (text()[:-15].encode(), ".csv", "incomplete row on line 3"),
         (text().encode("utf-16"), ".csv", "UTF-8"),
+        (b'"7,100",980\n"7,050",990', ".csv", "may be thousands"),
+        (b"5,6,5,1,5,9\n5,2,5,8,6,0", ".csv", "as decimals"),
+        ((text() * 2 + "\n" + text() * 2).encode(), ".csv", "several frames"),
+        ((text() + ",,,\n" + text()).encode(), ".csv", "only empty cells on line 4"),
+        (npy(MATRIX).replace(b"}", b" "), ".npy", "damaged"),
         (b"name,age\nx,y\n", ".csv", "no matrix"),
         (npy(np.array([[{}]]), allow_pickle=True), ".npy", "not numbers"),
         (npy(np.zeros((5, 8, 8))), ".npy", "not one image"),
@@ -111,6 +116,7 @@ def test_floats_are_not_degrees_until_the_user_says_so(content):
 
 
 def test_missing_pixels_are_marked():
+    assert decode_thermal(b"7,8,nan\n9,7,nan", ".csv").valid.tolist() == [[True, True, False]] * 2
     image = decode_thermal(tiff(np.array([[0, 7000], [8000, 9000]], np.uint16), nodata=0))
     assert image.valid.tolist() == [[False, True], [True, True]]
     assert image.intensity((7000, 9000)).tolist() == [[0.5, 0], [0.5, 1]]
@@ -197,3 +203,10 @@ def test_files_without_a_usable_calibration_give_no_degrees(reference):
     assert dji.unit == "counts" and np.corrcoef(dji.values.ravel(), picture.ravel())[0, 1] > 0.95
     with pytest.raises(UserError, match="export a radiometric TIFF"):
         read_thermal(cameras / "DJI_XT2.jpg")
+
+
+def test_radiometric_frames_turn_with_their_picture(reference):
+    content = (reference / "data/cameras/FLIR_E40.jpg").read_bytes()
+    tag = b"\x12\x01\x03\x00\x01\x00\x00\x00"
+    turned = decode_thermal(content.replace(tag + b"\x01", tag + b"\x06", 1))
+    np.testing.assert_array_equal(turned.values, np.rot90(decode_thermal(content).values, -1))

@@ -240,3 +240,23 @@ def test_two_ranks_convert_as_one_does(dataset, convert, model, tmp_path):
             for folder in (alone, tmp_path / "two/day")
         ]
         np.testing.assert_allclose(*images, atol=1)
+
+
+def test_masks_are_kept_and_no_rgb_slips_through(dataset, convert):
+    blank = Image.new("L", (70, 50), 1)
+    masks = {"ann_dir/train/a.png": blank, "masks/a.jpg": blank}
+    root = dataset({"img/train/a.jpg": 0, "img/train/a.npy": "cache", "img/b.avif": "rgb"} | masks)
+    out, err = convert(root)
+    assert names(out) == sorted([*masks, "img/train/a.jpg"]) and "b.avif" in err
+    assert all((out / name).read_bytes() == (root / name).read_bytes() for name in masks)
+
+
+def test_labels_do_not_cross_splits_nor_go_stale(dataset, convert):
+    root = dataset(
+        {"train/2.jpg": 0, "val/1.jpg": 1, "instances_train.json": coco("1.jpg", "2.jpg")}
+    )
+    out, err = convert(root)
+    assert "names 1.jpg, which is missing" in err
+    assert list(COCO(out / "instances_train.json").imgs) == [1]
+    dataset({"instances_train.json": coco("2.jpg", "1.jpg")})
+    assert "another dataset" in convert(root, status=2)[1]

@@ -101,3 +101,10 @@ def test_saving_and_loading_changes_nothing(pipe, paths, tmp_path):
 def test_bad_calls(pipe, paths, images, options, message):
     with pytest.raises(UserError, match=message):
         sample(pipe, paths[0] if images is None else images, **options)
+
+
+def test_nan_is_an_error_and_not_a_black_image(model, paths):
+    broken = ThermalGenPipeline.from_pretrained(model)
+    broken.model.transformer.out.bias[0] = torch.nan
+    with pytest.raises(UserError, match="gave NaN"):
+        sample(broken, paths)

@@ -83,6 +83,7 @@ def test_mistakes_are_named(words, message):
         ("extends: r.yaml", "extends itself"),
         ("a: 1\n\tb: 2", "line 2"),
         ("steps: 1\nsteps: 2", "duplicate key"),
+        ("", "key: value"),
         ("- steps", "key: value"),
     ],
 )

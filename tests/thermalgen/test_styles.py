@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from tests.support import assert_same_run, metrics, train
 from thermalgen import ThermalGenPipeline, UserError
 from thermalgen.conditioning import conditioning, shares_of
 from thermalgen.demo.scenes import write_scenes
+from thermalgen.models.styles import Levels
 from thermalgen.models.vae import load_vae
 from thermalgen.ranks import Ranks
 from thermalgen.tasks.catalogue import load_recipe
@@ -161,3 +163,15 @@ def test_a_lightning_file_loads_without_running_its_code(vae, tmp_path):
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(UserError, match="truncated or damaged"):
         load_vae(path, 1)
+
+
+def test_a_styles_levels_are_undone_after_decoding(style, photos):
+    extended = ThermalGenPipeline.from_pretrained(style)
+    added = extended.model.added["dusk"]
+    results = []
+    for levels in (Levels(), Levels(gain=2, offset=1)):
+        description = added.description.model_copy(update={"levels": levels})
+        extended.model.added["dusk"] = replace(added, description=description)
+        results.append(sample(extended, photos, "dusk"))
+    inside = (results[0] > 0.05) & (results[0] < 0.95)
+    np.testing.assert_allclose(results[1][inside], results[0][inside] / 2, atol=0.02)

@@ -3,6 +3,8 @@ import math
 import os
 import shutil
 import signal
+from argparse import Namespace
+from functools import partial
 
 import pytest
 import torch
@@ -315,9 +317,47 @@ def test_muon_agrees_with_torchs():
     torch.testing.assert_close(ours, theirs, atol=5e-3, rtol=0)
 
 
-def test_the_peak_rate_divides_by_an_images_operations(data, monkeypatch):
-    _, _, engine = build(VaeTask, "vae", f"data={data}")
-    ticks = iter(range(100))
-    monkeypatch.setattr("thermalgen.training.meter.time.perf_counter", lambda: next(ticks))
-    matrix = torch.ones(4, 4)
-    assert peak_images_per_second(lambda: matrix @ matrix, engine, side=8) == 8
+@pytest.mark.parametrize(
+    ("task_type", "words"),
+    [(SitTask, ["sit"]), (VaeTask, ["vae"]), (VaeTask, ["vae", "loss.gan=1"])],
+)
+def test_the_peak_rate_counts_an_images_operations(task_type, words, data, monkeypatch):
+    task, _, engine = build(task_type, *words, f"data={data}")
+    examples, ticks = task.examples(), iter(range(100))
+    monkeypatch.setattr("thermalgen.training.meter.time", Namespace(perf_counter=ticks.__next__))
+    operations = 2 * 8**3 / peak_images_per_second(task, examples, engine, side=8)
+    assert 2e6 < operations < 2e8
+    assert all(parameter.grad is None for parameter in task.model.parameters())
+
+
+def test_checkpointed_blocks_are_still_compiled(data, monkeypatch):
+    graphs = []
+    backend = {"backend": lambda graph, _: graphs.append(graph) or graph.forward}
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, **backend))
+    options = "tuning.compile=true", "tuning.activation_checkpointing=true"
+    task, batch, engine = build(SitTask, "sit", f"data={data}", *options)
+    engine.tune(task.blocks)
+    task.losses(task.model, batch)["loss"].backward()
+    assert len(graphs) == 2
+
+
+def test_a_failed_validation_loses_nothing_and_is_made_up_for(data, tmp_path):
+    class Failing(SitTask):
+        def validate(self, model):
+            raise MemoryError
+
+    train("sit", data, tmp_path, "steps=2")
+    with pytest.raises(MemoryError):
+        run_subclass(Failing, data, tmp_path, "steps=3")
+    exported = load_file(train("sit", data, tmp_path, "steps=3") / "transformer/model.safetensors")
+    assert checkpoints(tmp_path)[-1].name == "step-000000003"
+    assert torch.equal(exported["out.weight"], last_checkpoint(tmp_path)["ema/out.weight"])
+
+
+def test_a_model_without_its_checkpoints_is_not_replaced(data, tmp_path):
+    model = train("sit", data, tmp_path, "steps=2")
+    shutil.rmtree(tmp_path / "checkpoints")
+    before = snapshot(model)
+    with pytest.raises(UserError, match="has a model but no checkpoint"):
+        train("sit", data, tmp_path, "steps=2")
+    assert snapshot(model) == before

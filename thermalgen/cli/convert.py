@@ -44,7 +44,10 @@ def convert(
         for name, translator in translators.items():
             unreadable = conversion.convert(translator, inventory, out, ranks)
             count = len(inventory.photographs) - len(unreadable)
-            ranks.say(f"{out / name}: {count} images ({kinds}); {len(unreadable)} unreadable")
+            ranks.say(
+                f"{out / name}: {count} images ({kinds}); {len(unreadable)} unreadable; "
+                f"{inventory.masks} masks carried over"
+            )
     if not ranks.is_main:
         return
     report_problems("Unreadable, and left out with their labels", unreadable)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dataset_curation.errors import UserError
-from thermalgen.cli.shell import METRES, PATH, calibration_options, options, report_problems
+from thermalgen.cli.shell import PATH, calibration_options, metres, options, report_problems
 
 if TYPE_CHECKING:
     from dataset_curation.addition import Outcome, Target
@@ -78,9 +78,9 @@ def pairs(rgb: Path, thermal: Path, align: bool, **given: Any) -> None:
 @click.option("--thermal", type=PATH, required=True, help="A thermal raster.")
 @_style
 @_output
-@click.option("--resolution", type=METRES, help="Metres a pixel.  [default: the coarser file's]")
+@click.option("--resolution", type=metres, help="Metres a pixel.  [default: the coarser file's]")
 @click.option("--tile", type=click.IntRange(16, 4096), default=512, help="A tile's side in pixels.")
-@click.option("--stride", type=METRES, help="Metres between tiles.  [default: 35/512 of a tile]")
+@click.option("--stride", type=metres, help="Metres between tiles.  [default: 35/512 of a tile]")
 @_scaling
 @calibration_options
 def orthomosaic(rgb: tuple[Path, ...], thermal: Path, **given: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from thermalgen.cli import generating
-from thermalgen.cli.shell import METRES, PATH
+from thermalgen.cli.shell import PATH, metres
 
 
 @click.command("map")
@@ -17,7 +17,7 @@ from thermalgen.cli.shell import METRES, PATH
 @generating.sampling_options
 @click.option("--bands", type=(int, int, int), metavar="R G B", help="Band numbers, from 1.")
 @click.option(
-    "--resolution", type=METRES, help="Metres a pixel to work at.  [default: the style's]"
+    "--resolution", type=metres, help="Metres a pixel to work at.  [default: the style's]"
 )
 @generating.rendering_options
 @click.option("--out", type=PATH, required=True, help="The GeoTIFF to write, on the input's grid.")

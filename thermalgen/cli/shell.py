@@ -12,8 +12,14 @@ from dataset_curation.errors import UserError
 
 PATH = click.Path(path_type=Path, readable=False)
 POSITIVE = click.IntRange(min=1)
-METRES = click.FloatRange(0, 1e6, min_open=True)
 _SHOWN = 20
+
+
+def metres(text: str) -> float:
+    """An option's type. click's own ranges let NaN through."""
+    if not 0 < float(text) < 1e6:
+        raise ValueError(f"{text} is not a length in metres")
+    return float(text)
 
 
 def options(*each: Callable[[Any], Any]) -> Callable[[FC], FC]:

@@ -29,8 +29,10 @@ def write_map(
     """`chunks` are the top, left and 16-bit levels of each part of the working grid."""
     raster, (height, width) = source.raster, source.shape
     working = scratch / "working.tif"
+    # Any position will do, but without one GDAL warns.
+    anywhere = {"transform": rasterio.Affine.scale(2), **_LAYOUT}
     with rasterio.open(
-        working, "w", width=width, height=height, count=1, dtype="uint16", **_LAYOUT
+        working, "w", width=width, height=height, count=1, dtype="uint16", **anywhere
     ) as tiff:
         for top, left, levels in chunks:
             tiff.write(levels, 1, window=Window(left, top, *levels.shape[::-1]))

@@ -29,6 +29,19 @@ class StyleSlot(Schema):
     resolution: PositiveFloat | None = None
 
 
+class Levels(Schema):
+    """The VAE sees a style's images, in [-1, 1], as `gain * image + offset`."""
+
+    gain: PositiveFloat = 1.0
+    offset: float = 0.0
+
+    def apply(self, images: Tensor) -> Tensor:
+        return images * self.gain + self.offset
+
+    def undo(self, images: Tensor) -> Tensor:
+        return (images - self.offset) / self.gain
+
+
 class StyleDescription(Document):
     """`base` is the hash of the weights that the style was trained on."""
 
@@ -36,6 +49,7 @@ class StyleDescription(Document):
     name: str
     base: str
     slot: StyleSlot
+    levels: Levels = Levels()
 
 
 class StyleRun(Document):

@@ -17,6 +17,7 @@ from thermalgen.evaluation.methods import model_methods
 from thermalgen.flow import flow_loss, shift_time
 from thermalgen.models.codec import Codec
 from thermalgen.models.generator import Generator
+from thermalgen.models.styles import Levels
 from thermalgen.models.vae import vae_blocks
 from thermalgen.pipeline import Sampling, ThermalGenPipeline
 from thermalgen.tasks.latents import LatentCache, LatentSettings
@@ -38,7 +39,7 @@ class FlowData:
         self, mix: Mix, thermal: Codec, rgb: Codec, recipe: FlowRecipe, engine: Engine
     ) -> None:
         self._mix, self._recipe, self._engine = mix, recipe, engine
-        self.thermal, self.rgb = thermal, rgb
+        self.thermal, self.rgb, self.levels = thermal, rgb, Levels()
         self._encoders = {
             "the thermal VAE": thermal.fingerprint(),
             "the RGB VAE": rgb.fingerprint(),
@@ -66,7 +67,7 @@ class FlowData:
         source: Callable[[Draw], Mapping[str, np.ndarray]] = crop
         readers = [pairs.reader for pairs in mix.train]
         if recipe.latents.cache:
-            encoders = "".join(self._encoders.values())
+            encoders = "".join(self._encoders.values()) + repr(self.levels)
             cache = LatentCache(mix, recipe, recipe.latents, engine, self.encode, encoders)
             source, readers = cache.__getitem__, cache.readers
 
@@ -87,7 +88,8 @@ class FlowData:
     @torch.no_grad()
     def encode(self, batch: Batch) -> Batch:
         layout = self._engine.layout
-        thermal = thermal_to_model_range(batch["thermal"]).contiguous(memory_format=layout)
+        thermal = self.levels.apply(thermal_to_model_range(batch["thermal"]))
+        thermal = thermal.contiguous(memory_format=layout)
         rgb = rgb_to_model_range(batch["rgb"]).contiguous(memory_format=layout)
         return {"thermal": self.thermal.moments(thermal), "rgb": self.rgb.moments(rgb)}
 

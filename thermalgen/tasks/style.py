@@ -12,13 +12,21 @@ from torch import Tensor, nn
 from dataset_curation.errors import UserError
 from dataset_curation.shards.manifest import Manifest, check_style_name
 from thermalgen.conditioning import conditioning
+from thermalgen.data.inputs import thermal_to_model_range
 from thermalgen.data.loader import Batch
 from thermalgen.data.mix import Mix
 from thermalgen.flow import flow_loss
 from thermalgen.models.generator import Generator
 from thermalgen.models.loading import load_generator
 from thermalgen.models.storage import DESCRIPTION, staged
-from thermalgen.models.styles import STYLE_FILE, AddedStyle, StyleDescription, StyleRun, StyleSlot
+from thermalgen.models.styles import (
+    STYLE_FILE,
+    AddedStyle,
+    Levels,
+    StyleDescription,
+    StyleRun,
+    StyleSlot,
+)
 from thermalgen.tasks.flow_data import FlowData, FlowRecipe
 from thermalgen.tasks.validation import check_size
 from thermalgen.training.engine import Engine
@@ -83,6 +91,8 @@ class StyleTask:
         self.blocks: Sequence[nn.Module] = list(transformer.blocks)
 
     def examples(self) -> Examples:
+        self._data.levels = levels = self._engine.ranks.on_main(self._best_levels)
+        self._description = self._description.model_copy(update={"levels": levels})
         closest = self._engine.ranks.on_main(self._closest)
         self._engine.ranks.say(
             f"The closest existing style is {closest or 'the unconditional one'}"
@@ -118,6 +128,25 @@ class StyleTask:
             if hasattr(layer, "lora_A")
         }
         return AddedStyle(self._description, model.embedding, adapters)
+
+    @torch.no_grad()
+    def _best_levels(self) -> Levels:
+        """The part of the range through which the frozen VAE best carries the new images.
+
+        One that has only seen dark images cannot return bright ones, but can a dimmed copy.
+        """
+        codec = self._base.thermal
+        probe = self._mix.probe(self._recipe.size, count=4)["thermal"].to(self._engine.device)
+        images = thermal_to_model_range(probe)
+
+        def error(levels: Levels) -> float:
+            decoded = codec.decode(codec.latents(codec.moments(levels.apply(images))))
+            return (levels.undo(decoded) - images).square().mean().item()
+
+        choices = [Levels(gain=g, offset=end * (1 - g)) for g in (0.5, 0.25) for end in (-1, 0, 1)]
+        errors = [error(levels) for levels in choices]
+        worthwhile = codec.vae is not None and min(errors) < 0.7 * error(Levels())
+        return choices[errors.index(min(errors))] if worthwhile else Levels()
 
     @torch.no_grad()
     def _closest(self) -> str | None:

@@ -121,7 +121,8 @@ class VaeTask:
 
         # Both terms are differentiated at the image, outside the network. That gives the adaptive
         # weight without a second pass through layers whose gradients a backend has hooked.
-        fake = decoded.detach().requires_grad_()
+        # The copy is no leaf, which the operation counter's hooks could not handle.
+        fake = decoded.detach().requires_grad_().clone()
         losses = self._reconstruction(fake, images)
         judged = self.critic(fake).float()
         adversarial = -judged.mean()

@@ -16,10 +16,9 @@ _STATE = "state.json"
 
 
 class Checkpoint(Document):
-    """`best` is the exported model's selection score, and `parts` holds each file's SHA-256."""
+    """`parts` holds each file's SHA-256."""
 
     step: int
-    best: float | None
     parts: dict[str, str]
 
 
@@ -27,9 +26,7 @@ class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def save(
-        self, step: int, best: float | None, parts: Mapping[str, Mapping[str, Tensor]], keep: int
-    ) -> None:
+    def save(self, step: int, parts: Mapping[str, Mapping[str, Tensor]], keep: int) -> None:
         """Older checkpoints are pruned only once this one is on the disk."""
         self._remove_partial()
         partial = self.folder / f".{uuid.uuid4().hex}.partial"
@@ -38,7 +35,7 @@ class Checkpoints:
             for name, tensors in parts.items():
                 write_tensors(tensors, partial / f"{name}.safetensors")
                 hashes[name] = sha256_of(partial / f"{name}.safetensors")
-            Checkpoint(step=step, best=best, parts=hashes).write(partial / _STATE)
+            Checkpoint(step=step, parts=hashes).write(partial / _STATE)
             partial.rename(self._path(step))
         except (OSError, UserError) as error:
             shutil.rmtree(partial, ignore_errors=True)

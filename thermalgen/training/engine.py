@@ -70,12 +70,13 @@ class Engine:
     def tune(self, blocks: Iterable[nn.Module], trained: bool = True) -> None:
         """Compile block by block: equal blocks share one program, so warming up takes seconds."""
         for block in blocks:
-            if self.checkpointing and trained:
-                block.forward = partial(checkpoint, block.forward, use_reentrant=False)
             if self.compile:
                 # A VAE's blocks are one class in a dozen shapes.
                 torch._dynamo.config.recompile_limit = 64
-                block.compile(dynamic=False)
+                block.forward = torch.compile(block.forward, dynamic=False)
+            # Outside the compiled part, which would otherwise skip the block without a word.
+            if self.checkpointing and trained:
+                block.forward = partial(checkpoint, block.forward, use_reentrant=False)
 
     def positions(self, step: int, batch_size: int) -> list[range]:
         """This rank's micro-batches of a step, as positions in the run."""

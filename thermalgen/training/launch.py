@@ -107,7 +107,8 @@ def launched(timeout_seconds: float = 900.0, threads: int | None = None) -> Iter
     if threads or (on_cpu and throttled):
         torch.set_num_threads(threads or cores)
     torch.backends.cuda.matmul.allow_tf32 = True
-    torch.backends.cudnn.benchmark = True
+    if not on_cpu and cores == 1:
+        ranks.say("Warning: each GPU has one core at most, and will wait for data. Ask for more.")
     yield Launch(accelerator, ranks, cores, stage)
     if dist.is_initialized():
         # A rank that leaves while another still sends makes that one abort.

@@ -1,5 +1,6 @@
 """The one training loop. It owns devices, logging, checkpoints and signals; tasks own the maths."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -10,9 +11,11 @@ from statistics import fmean
 from typing import TypeVar
 
 import torch
+from PIL import Image
 
 from dataset_curation.errors import UserError
 from dataset_curation.progress import progress_bar
+from dataset_curation.schema import Document
 from thermalgen.data.loader import Batch, load_batches
 from thermalgen.models.storage import DESCRIPTION
 from thermalgen.training.checkpoints import Checkpoints
@@ -26,6 +29,7 @@ from thermalgen.training.stopping import listening_for_stop
 from thermalgen.training.task import Examples, Task
 from thermalgen.training.tracking import Tracker
 
+_VALIDATED = "validated.json"
 SomeRecipe = TypeVar("SomeRecipe", bound=Recipe)
 
 
@@ -40,6 +44,7 @@ def train(name: str, make_task: Callable[[SomeRecipe, Engine], Task], recipe: So
             raise UserError("Muon needs whole matrices, which ZeRO splits: use DDP or AdamW")
         engine = Engine.choose(recipe, launch.ranks, launch.cores, launch.zero_stage)
         torch.manual_seed(recipe.seed)
+        torch.backends.cudnn.benchmark = True
         task = make_task(recipe, engine)
         claim = claim_run(folder, name, recipe, task.inputs)
         record = launch.ranks.on_main(lambda: held.enter_context(claim))
@@ -49,13 +54,20 @@ def train(name: str, make_task: Callable[[SomeRecipe, Engine], Task], recipe: So
     return folder / "model"
 
 
+class _Validated(Document):
+    """The last step that was validated, and the selection score of the model that is exported."""
+
+    step: int = 0
+    best: float | None = None
+
+
 class _Run:
     def __init__(self, task: Task, recipe: Recipe, engine: Engine, folder: Path) -> None:
         self.task, self.recipe, self.engine, self.folder = task, recipe, engine, folder
         self.ranks = engine.ranks
         self.checkpoints = Checkpoints(folder / "checkpoints")
         self.tracker: Tracker | None = None
-        self.best: float | None = None
+        self.validated = _Validated()
 
     def run(self, launch: Launch, record: RunRecord) -> int:
         """Returns the number of the signal that stopped the run, or 0."""
@@ -64,11 +76,19 @@ class _Run:
         step = start.step if start else 0
         if step > recipe.steps:
             raise UserError(f"{self.folder} is at step {step} already, past steps={recipe.steps}")
-        exported = ranks.on_main((model / DESCRIPTION).exists)
+        if ranks.on_main((model / DESCRIPTION).exists):
+            if start is None:
+                raise UserError(
+                    f"{self.folder} has a model but no checkpoint, and starting again would "
+                    f"replace it: choose another out=, with init_from={model} to build on it"
+                )
+            path = self.folder / _VALIDATED
+            self.validated = ranks.on_main(
+                lambda: _Validated.read(path) if path.exists() else _Validated()
+            )
         if start:
             ranks.say(f"Resuming from step {step}")
-            self.best = start.best if exported else None
-        if step == recipe.steps and exported:
+        if step == recipe.steps == self.validated.step:
             ranks.say(f"The run is complete. Its model is {model}")
             return 0
         zero = f", ZeRO-{launch.zero_stage}" if launch.zero_stage else ""
@@ -76,14 +96,16 @@ class _Run:
 
         examples = self.task.examples()
         self._stage(examples)
-        meter = Meter(recipe, self.engine, self._peak_rate(examples))
+        on_gpu = self.engine.device.type == "cuda"
+        peak = peak_images_per_second(self.task, examples, self.engine) if on_gpu else None
+        meter = Meter(recipe, self.engine, peak)
         state = TrainingState(self.task, recipe, launch, self.engine, self.checkpoints, start)
         ranks.on_main(
             lambda: setattr(self, "tracker", Tracker(self.folder, record, recipe.wandb, step))
         )
         failed = True
         try:
-            if step == recipe.steps:
+            if step and self._validates_at(step) and self.validated.step != step:
                 self._validate(state)
             signal = self._steps(state, examples, meter)
             failed = False
@@ -127,29 +149,36 @@ class _Run:
                 bar.update(size)
 
                 ending = signal or stop_file or step == recipe.steps
-                validate = step == recipe.steps or step % recipe.validation.every_steps == 0
-                save = ending or overdue or step % recipe.checkpoint.every_steps == 0
-                if save or validate or step % recipe.log_every == 0:
+                validate = self._validates_at(step)
+                save = ending or validate or overdue or step % recipe.checkpoint.every_steps == 0
+                if save or step % recipe.log_every == 0:
                     values = meter.report(step) | {"lr": rate}
                     bar.set_postfix_str(f"step {step}, loss {values['loss']:.4f}", refresh=False)
                     if values["skipped_steps"] and ranks.is_main:
                         bar.write(
                             f"Step {step}: skipped {values['skipped_steps']} non-finite steps"
                         )
-                    if self.tracker:
-                        self.tracker.log(step, values)
-                if validate:
-                    bar.clear()
-                    self._validate(state)
+                    self._log(step, values)
                 # While steps are being skipped, a save would only push out a healthier one.
                 if ending or (save and not meter.skipped_in_a_row):
+                    # Saved first, so that a failure in validation loses nothing. A run that has
+                    # to stop leaves its validation for when it resumes.
                     self._save(state)
                     saved_at = time.monotonic()
+                    if validate and (step == recipe.steps or not ending):
+                        bar.clear()
+                        self._validate(state)
                 if ending:
                     if ranks.is_main and step < recipe.steps:
                         request.acknowledge()
                     return signal
         return 0
+
+    def _validates_at(self, step: int) -> bool:
+        return step == self.recipe.steps or step % self.recipe.validation.every_steps == 0
+
+    def _log(self, step: int, values: dict[str, float], sheet: Image.Image | None = None) -> None:
+        self.ranks.on_main(lambda: self.tracker.log(step, values, sheet) if self.tracker else None)
 
     def _validate(self, state: TrainingState) -> None:
         """Score the averaged model, and export it unless an earlier one was chosen over it."""
@@ -160,19 +189,21 @@ class _Run:
         if means:
             shown = ", ".join(f"{name} {value:.3f}" for name, value in means.items())
             self.ranks.say(f"Step {state.step} validation: {shown}")
-        if self.tracker and result.sheet is not None:
+        if result.sheet is not None:
             values = {f"val/{name}": value for name, value in means.items()}
             for style, scores in result.scores.items():
                 values |= {f"val/{style}/{name}": value for name, value in scores.items()}
-            self.tracker.log(state.step, values, result.sheet)
-        score = means.get(select) if select else None
-        if score is None or self.best is None or score >= self.best:
-            self.best = score if score is not None and abs(score) < torch.inf else None
+            self._log(state.step, values, result.sheet)
+        score, best = means.get(select) if select else None, self.validated.best
+        if score is None or best is None or score >= best:
+            best = score if score is not None and math.isfinite(score) else None
             self.ranks.on_main(lambda: self.task.export(network, self.folder / "model"))
+        self.validated = _Validated(step=state.step, best=best)
+        self.ranks.on_main(lambda: self.validated.write(self.folder / _VALIDATED))
 
     def _save(self, state: TrainingState) -> None:
         parts, keep = state.tensors(), self.recipe.checkpoint.keep
-        self.ranks.on_main(lambda: self.checkpoints.save(state.step, self.best, parts, keep))
+        self.ranks.on_main(lambda: self.checkpoints.save(state.step, parts, keep))
 
     def _stage(self, examples: Examples) -> None:
         """Copy the shards to each node's own disk, meeting after each so that no rank times out."""
@@ -186,15 +217,3 @@ class _Run:
                 self.ranks.on_each(
                     partial(reader.stage, number, folder, self.ranks.local_rank == 0)
                 )
-
-    def _peak_rate(self, examples: Examples) -> float | None:
-        if self.engine.device.type != "cuda":
-            return None
-
-        def one_image() -> None:
-            (batch,) = load_batches(examples.at, [[0]], self.engine.device, workers=0)
-            with self.engine.autocast(), torch.compiler.set_stance("force_eager"):
-                self.task.losses(self.task.model, batch)["loss"].backward()
-            self.task.model.zero_grad()
-
-        return peak_images_per_second(one_image, self.engine)

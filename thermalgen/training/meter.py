@@ -2,15 +2,17 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
 from dataset_curation.errors import UserError
+from thermalgen.data.loader import load_batches
 from thermalgen.training.engine import Engine
 from thermalgen.training.recipe import Recipe
+from thermalgen.training.task import Examples, Task
 
 
 class Meter:
@@ -62,11 +64,15 @@ class Meter:
 
 
 def peak_images_per_second(
-    one_image: Callable[[], None], engine: Engine, side: int = 8192
+    task: Task, examples: Examples, engine: Engine, side: int = 8192
 ) -> float:
-    """The device's measured rate of matrix products over the operations that `one_image` takes."""
-    with FlopCounterMode(display=False) as counter:
-        one_image()
+    """The device's measured rate of matrix products, over the operations that one image takes."""
+    (batch,) = load_batches(examples.at, [[0]], engine.device, workers=0)
+    with FlopCounterMode(display=False) as counter, torch.compiler.set_stance("force_eager"):
+        with engine.autocast():
+            loss = task.losses(task.model, batch)["loss"]
+        loss.backward()
+    task.model.zero_grad()
     dtype = torch.bfloat16 if engine.bf16 else torch.float32
     matrix = torch.randn(side, side, dtype=dtype, device=engine.device)
     fastest = math.inf

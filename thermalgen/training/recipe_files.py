@@ -42,7 +42,7 @@ def _read(task: str, name: str, base: Path, children: tuple[Path, ...]) -> dict[
         raise UserError(f"recipe {path} extends itself")
     if path.stat().st_size > _MAX_BYTES:
         raise UserError(f"{path} is larger than 1 MiB, so it is not a recipe")
-    fields = _parse(path.read_bytes(), str(path)) or {}
+    fields = _parse(path.read_bytes(), str(path))
     if not isinstance(fields, dict):
         raise UserError(f"recipe {path} must be lines of `key: value`")
     parent = fields.pop("extends", None)

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from dataset_curation.errors import UserError
-from dataset_curation.files import write_atomically
+from dataset_curation.files import sha256_of, write_atomically
 from dataset_curation.images.files import open_image, read_bytes
 from dataset_curation.progress import progress_bar
 from thermalgen.jobs.images import read_batches
@@ -59,7 +59,10 @@ def convert(translator: Translator, inventory: Inventory, out: Path, ranks: Rank
         if not (final / JOB).exists():
             raise UserError(f"{final} exists and is not an earlier output: choose a new folder")
         check_job(final, settings)
-        return [f"{inventory.root / p} could not be read" for p in _absent(inventory, final)]
+        return [
+            f"{inventory.root / p} was unreadable when {final} was made"
+            for p in _absent(inventory, final)
+        ]
 
     unreadable: list[str] = []
     with ExitStack() as held:
@@ -96,7 +99,11 @@ def convert(translator: Translator, inventory: Inventory, out: Path, ranks: Rank
 
 def _settings(translator: Translator, inventory: Inventory) -> dict[str, Any]:
     """A photograph counts by its name, so that one which is mended does not spoil the rest."""
-    stats = [(path, (inventory.root / path).stat().st_size) for path in inventory.others]
+    stats = [
+        (path, sha256_of(file) if path in inventory.rewrites else file.stat().st_size)
+        for path in inventory.others
+        for file in [inventory.root / path]
+    ]
     listing = repr((inventory.photographs, stats)).encode(errors="backslashreplace")
     return translator.facts() | {"dataset": hashlib.sha256(listing).hexdigest()[:16]}
 

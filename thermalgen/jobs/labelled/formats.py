@@ -18,7 +18,7 @@ from xml.etree import ElementTree
 from ruamel.yaml import YAML, YAMLError
 
 from dataset_curation.errors import UserError
-from thermalgen.jobs.labelled.inventory import Inventory, closest
+from thermalgen.jobs.labelled.inventory import Inventory
 
 
 def read_labels(inventory: Inventory) -> None:
@@ -35,7 +35,7 @@ def read_labels(inventory: Inventory) -> None:
         elif suffix == ".txt" and "ImageSets" in path.parts:
             _voc_list(inventory, path, by_stem)
         elif suffix == ".txt" and path.name != "classes.txt":
-            owner = closest(path, by_stem.get(path.stem, []))
+            owner = inventory.closest(path, by_stem.get(path.stem, []))
             if "labels" in path.parts or (owner and owner.parent == path.parent):
                 _attach(inventory, path, owner, "YOLO")
 
@@ -72,7 +72,7 @@ def _coco(inventory: Inventory, path: Path, by_name: dict[str, list[Path]]) -> N
         found = [
             p for p in by_name.get(given.name, []) if p.parts[-len(given.parts) :] == given.parts
         ]
-        files[key] = owner = closest(path, found)
+        files[key] = owner = given if given in found else inventory.closest(path, found)
         if owner is None:
             inventory.missing.append(f"{path} names {name}, which is missing")
             continue
@@ -162,7 +162,7 @@ def _voc_annotation(inventory: Inventory, path: Path, by_stem: dict[str, list[Pa
         name = inventory.inside((tree.findtext("filename") or "").strip(), Path(), path)
         # Loaders go by the annotation's own name, and the name inside it is often stale.
         owners = by_stem.get(path.stem) or by_stem.get(name.stem, [])
-        _attach(inventory, path, closest(path, owners), "Pascal VOC")
+        _attach(inventory, path, inventory.closest(path, owners), "Pascal VOC")
 
 
 def _voc_list(inventory: Inventory, path: Path, by_stem: dict[str, list[Path]]) -> None:
@@ -170,7 +170,7 @@ def _voc_list(inventory: Inventory, path: Path, by_stem: dict[str, list[Path]]) 
     for line in filter(str.strip, inventory.text(path).splitlines()):
         # A class's list has a flag after each name.
         owners = by_stem.get(line.strip()) or by_stem.get(line.split()[0], [])
-        if owner := closest(path, owners):
+        if owner := inventory.closest(path, owners):
             lines.append((owner, line))
             if path.stem in ("train", "val", "test"):
                 inventory.splits[owner] = path.stem

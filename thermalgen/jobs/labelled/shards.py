@@ -1,6 +1,5 @@
 """A converted dataset as WebDataset shards: each RGB image, its thermal image and its labels."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from dataset_curation.checks import CheckedPair, check_pair
 from dataset_curation.preparation import Preparation
 from dataset_curation.shards.manifest import Rejection
 from dataset_curation.sources.listing import PairFiles, Source, printable
-from dataset_curation.splits import Split
+from dataset_curation.splits import Split, split_named
 from thermalgen.jobs.labelled.inventory import Inventory
 
 
@@ -54,9 +53,5 @@ def write_shards(
 
 def _split(inventory: Inventory, path: Path) -> Split:
     """By the label file that lists the image, or else by its folders' names."""
-    for name in (inventory.splits.get(path, ""), *reversed(path.parent.parts)):
-        if found := re.search(
-            r"(?<![a-z])(train|val|test)(ing|id|idation)?(?![a-z])", name.lower()
-        ):
-            return found[1]  # type: ignore[return-value]
-    return "train"
+    names = inventory.splits.get(path, ""), *reversed(path.parent.parts)
+    return next(filter(None, map(split_named, names)), "train")
