@@ -7,13 +7,14 @@ from pathlib import Path
 
 import click
 
-from benchmarks import curate, startup, train_sit
+from benchmarks import curate, maps, startup, train_sit
 from thermalgen.cli.shell import json_option, run
 
 BENCHMARKS = {
     "startup": startup.measure,
     "curate": curate.measure_pairs,
     "mosaic": curate.measure_mosaic,
+    "map": maps.measure,
     "train_sit": train_sit.measure,
 }
 

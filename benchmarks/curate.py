@@ -39,7 +39,7 @@ def measure_pairs(scratch: Path) -> Iterator[Row]:
 
 def measure_mosaic(scratch: Path) -> Iterator[Row]:
     raw = scratch / "raw"
-    _write_maps(raw)
+    write_maps(raw)
     files = "--rgb", raw / "rgb.tif", "--thermal", raw / "thermal.tif"
     finished, size = _curate(scratch, raw, "orthomosaic", *files)
     rate = MOSAIC_SIDE**2 / 1e6 / finished.seconds
@@ -99,7 +99,7 @@ def _baseline_rate(raw: Path, scratch: Path) -> float:
     return _BASELINE_PAIRS / (time.perf_counter() - began)
 
 
-def _write_maps(raw: Path) -> None:
+def write_maps(raw: Path) -> None:
     """Tiled, losslessly compressed GeoTIFFs at 1 m: 8-bit RGB and 16-bit thermal."""
     raw.mkdir()
     side, patch = MOSAIC_SIDE, 2048

@@ -25,9 +25,10 @@ class Sampling:
 
 
 def window_step(model: Generator) -> int:
-    """Pixels between windows: they overlap by about a quarter, in whole tokens."""
-    tokens = model.size // model.stride
-    return max(tokens - max(tokens // 4, 1), 1) * model.stride
+    """Pixels between windows. They overlap by a quarter and one latent cell more, which staggers
+    their tokens, so that no window's border is also an edge of its neighbour's tokens."""
+    cells = model.size // model.thermal.factor
+    return max(cells - cells // 4 - 1, 1) * model.thermal.factor
 
 
 class Sampler:
