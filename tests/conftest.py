@@ -20,6 +20,12 @@ settings.load_profile("seeded")
 FLOAT32 = "tuning.precision=float32"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_cached_backbones(tmp_path_factory):
+    """Evaluation uses AlexNet and Inception if torch's cache happens to hold them."""
+    os.environ["TORCH_HOME"] = str(tmp_path_factory.mktemp("torch"))
+
+
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
     """Two simulated styles, each with 24 training pairs, 6 test pairs and no `val`."""

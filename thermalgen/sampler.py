@@ -11,6 +11,7 @@ from thermalgen.data.inputs import rgb_to_model_range
 from thermalgen.flow import ADAPTIVE_SOLVERS, guide, integrate
 from thermalgen.hardware import has_fast_bf16
 from thermalgen.models.generator import Generator
+from thermalgen.models.style_encoder import with_features
 from thermalgen.windows import Windows
 
 
@@ -71,7 +72,7 @@ class Sampler:
             )
 
         with self._autocast():
-            if model.rgb.vae is None:
+            if model.rgb.vae is None and model.encoder is None:
                 condition = self._encode(rgb)
             else:
                 pixels = rgb.to(self._device).permute(0, 3, 1, 2)
@@ -91,8 +92,12 @@ class Sampler:
         return (self._style.levels.undo(thermal) / 2 + 0.5).clamp_(0, 1)
 
     def _encode(self, rgb: Tensor) -> Tensor:
-        codec = self._model.rgb
-        return codec.latents(codec.moments(rgb_to_model_range(rgb.to(self._device))))
+        codec, encoder = self._model.rgb, self._model.encoder
+        images = rgb_to_model_range(rgb.to(self._device))
+        latents = codec.latents(codec.moments(images))
+        if encoder is None:
+            return latents
+        return with_features(latents, encoder(images) * (self._sampling.style is not None))
 
     def _solve(self, velocity: Callable[..., Tensor], noise: Tensor, condition: Tensor) -> Tensor:
         start, how = noise.to(self._device, torch.float32), self._sampling
@@ -102,6 +107,9 @@ class Sampler:
         transformer, weights = self._model.transformer, self._style.weights
         plain = transformer.styles.weight[-1].expand(len(state), -1)
         inputs = state, time, self._style.embedding.expand_as(plain), condition
+        if self._scale != 1 and self._model.encoder is not None:
+            condition = condition.clone()  # The unconditional pass sees no image embedding.
+            condition[:, self._model.rgb.channels :] = 0
         if self._scale != 1 and not weights:  # Both passes in one batch.
             others = state, time, plain, condition
             both = transformer(*map(torch.cat, zip(inputs, others, strict=True))).float()

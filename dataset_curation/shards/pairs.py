@@ -34,6 +34,8 @@ class Pairs:
         # Two recordings may use the same file names, so each call's pairs stay together.
         order = index_natsorted(metas, key=lambda meta: (meta["call"], meta["name"]))
         self.names: list[str] = []
+        # The RGB files' own stems, which other tools name their results by.
+        self.stems: list[str] = []
         # For each pair: its sample, and the top, left and side of its tile, or -1 for no tile.
         places = []
         for row in order:
@@ -41,6 +43,7 @@ class Pairs:
             for tile in meta.get("tiles", [None]):
                 corner = (tile["top"], tile["left"], meta["tile"]) if tile else (-1, -1, -1)
                 self.names.append(meta["name"] + (f"+{corner[0]}+{corner[1]}" if tile else ""))
+                self.stems.append(meta.get("source", "").rpartition(".")[0].removesuffix(".color"))
                 places.append((row, *corner))
         self._places = np.array(places, np.int64).reshape(-1, 4)
         self._footprints = footprints([metas[row] for row in order])
@@ -74,6 +77,10 @@ class Pairs:
         region = slice(top, top + side), slice(left, left + side)
         return rgb[region], thermal.crop(*region)
 
+    @property
+    def has_tiles(self) -> bool:
+        return bool(self._ground)
+
     def ground_resolution(self, size: int) -> float | None:
         """Metres per pixel when tiles of a map are resized to `size`."""
         return float(np.median(self._ground)) / size if self._ground else None
@@ -86,6 +93,7 @@ class Pairs:
         subset = copy.copy(self)
         subset._places = self._places[list(indices)]
         subset.names = [self.names[index] for index in indices]
+        subset.stems = [self.stems[index] for index in indices]
         subset._decoded, subset._footprints = {}, {}
         return subset
 

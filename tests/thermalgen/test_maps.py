@@ -117,7 +117,7 @@ def test_an_interrupted_map_resumes_only_as_the_same_job(
     assert cli(*words)[0] == 130 and not (tmp_path / "out.tif").exists()
     assert "another seed" in cli(*words, "--seed", 1)[2]
     np.testing.assert_array_equal(run_map(source)[0], expected)
-    assert len(solved) == 9 + 1
+    assert len(solved) == 4 * 4 + 1
 
 
 def test_inputs_and_other_files_are_never_replaced(cli, model, tmp_path):

@@ -1,8 +1,12 @@
 import pytest
+import timm
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dataset_curation.errors import UserError
+from thermalgen.models.sit import SiT
+from thermalgen.models.vae import VaeShape, build_vae
 from thermalgen.tasks.catalogue import TASKS, load_recipe
 from thermalgen.training.recipe import OptimizerSettings
 from thermalgen.training.recipe_files import shipped_recipes
@@ -13,8 +17,22 @@ PATHS = ["data=d", "out=o"]
 @pytest.mark.parametrize(
     ("task", "name"), [(task, name) for task in TASKS for name in shipped_recipes(task)]
 )
-def test_shipped_recipes_are_valid(task, name):
-    assert load_recipe(task, [name, *PATHS, "init_from=m"]).out == "o"
+def test_shipped_recipes_build_their_models(task, name):
+    recipe = load_recipe(task, [name, *PATHS, "init_from=m"])
+    with torch.device("meta"):
+        if task == "sit":
+            latents = torch.empty(2, 4, recipe.size // 8, recipe.size // 8)
+            sit = SiT(recipe.model, 4, 4, 3)
+            assert (
+                sit(latents, torch.empty(2), torch.zeros(2).long(), latents).shape == latents.shape
+            )
+            assert not recipe.style_encoder or timm.is_model(recipe.style_encoder)
+        elif task == "vae":
+            images = torch.empty(2, 1, recipe.size, recipe.size)
+            vae = build_vae((recipe.model or VaeShape()).config(1))
+            assert vae(images).sample.shape == images.shape
+        else:
+            assert recipe.lora_rank > 0
 
 
 def test_the_defaults_are_the_papers():

@@ -69,15 +69,17 @@ def test_the_authors_weights_give_the_authors_outputs(reference, variant, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("style", "expected"),
+    ("style", "size", "expected"),
     [
-        ("msrs", [(12.03, 0.271), (2.82, 0.071), (21.78, 0.607)]),
-        ("roadscene", [(11.35, 0.295), (10.16, 0.162), (14.35, 0.368)]),
+        ("msrs", 64, [(12.03, 0.271), (2.82, 0.071), (21.78, 0.607)]),
+        ("roadscene", 64, [(11.35, 0.295), (10.16, 0.162), (14.35, 0.368)]),
+        ("msrs", 256, [(11.70, 0.358), (2.78, 0.108), (21.21, 0.682)]),
+        ("roadscene", 256, [(11.09, 0.424), (9.93, 0.362), (13.98, 0.512)]),
     ],
 )
-def test_baselines_have_their_known_scores(real, style, expected):
-    methods = baseline_methods(Pairs(real, style, "train"), 64, seed=0)
-    scores = score(Pairs(real, style, "test"), methods, 64, Ranks(torch.device("cpu"))).scores
+def test_baselines_have_their_known_scores(real, style, size, expected):
+    methods = baseline_methods(Pairs(real, style, "train"), size, seed=0)
+    scores = score(Pairs(real, style, "test"), methods, size, Ranks(torch.device("cpu"))).scores
     for name, (psnr, ssim) in zip(
         ["gray_rgb", "inverted_gray", "mean_thermal"], expected, strict=True
     ):

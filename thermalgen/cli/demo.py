@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-from thermalgen.cli.evaluate import format_scores
 from thermalgen.cli.shell import PATH
 
 
@@ -13,10 +12,11 @@ from thermalgen.cli.shell import PATH
 def demo(out: Path) -> None:
     """Run the whole job on simulated scenes, with no download or GPU."""
     from thermalgen.demo.run import run_demo
+    from thermalgen.evaluation.tables import as_text
 
     table = run_demo(out)
     click.echo(
-        f"\n{format_scores(table)}\n\n"
+        f"\n{as_text(table)}\n\n"
         "These scenes are simulated, so the scores say nothing about real cameras.\n"
         f"Open {out / 'sheet.png'} to see held-out scenes in both styles.\n"
         "Next, with real data:\n"

@@ -13,9 +13,12 @@ from dataset_curation.files import refuse_foreign_folder, replacing, sole_writer
 from dataset_curation.shards.pairs import Pairs
 from dataset_curation.splits import Split
 from thermalgen.demo.scenes import STYLES, write_scenes
+from thermalgen.evaluation.backbones import PLAIN
 from thermalgen.evaluation.evaluate import Protocol, evaluate
+from thermalgen.evaluation.report import write_results
 from thermalgen.evaluation.scoring import Views
 from thermalgen.evaluation.sheets import draw_sheet
+from thermalgen.evaluation.subjects import generator_subject
 from thermalgen.jobs.images import plan_outputs, sample_files
 from thermalgen.jobs.translator import Translator
 from thermalgen.pipeline import Sampling, ThermalGenPipeline
@@ -55,7 +58,10 @@ def run_demo(out: Path, overrides: Sequence[str] = ()) -> list[dict[str, Any]]:
             sample_files(Translator(pipe, Sampling(style)), outputs)
         _draw_styles(pipe, data, out / "sheet.png")
         print("5/5 Scoring held-out scenes", flush=True)
-        return evaluate(data, pipe, Protocol(), out / "scores", Ranks(pipe.device))
+        subject = generator_subject(pipe, Sampling(), seed=0)
+        results = evaluate(data, subject, Protocol(metrics=PLAIN), Ranks(pipe.device))
+        write_results(results, out / "scores")
+        return results.table
 
 
 def _draw_styles(pipe: ThermalGenPipeline, data: Path, path: Path) -> None:

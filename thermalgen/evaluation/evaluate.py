@@ -1,103 +1,171 @@
-"""Scoring a model on a curated folder, beside its control and the baselines."""
+"""Scoring a subject on a curated folder, beside the baselines."""
 
-import csv
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dataset_curation.errors import UserError
-from dataset_curation.files import replacing
 from dataset_curation.shards.manifest import Manifest
 from dataset_curation.shards.pairs import Pairs, open_split
 from dataset_curation.splits import Split
-from thermalgen.evaluation.methods import baseline_methods, model_methods
-from thermalgen.evaluation.metrics import MIN_SIZE
-from thermalgen.evaluation.scoring import score
-from thermalgen.evaluation.sheets import Row, draw_sheet
-from thermalgen.flow import ADAPTIVE_SOLVERS
-from thermalgen.pipeline import Sampling, ThermalGenPipeline
+from thermalgen.evaluation.backbones import BACKBONE_OF, Backbones, load_backbones
+from thermalgen.evaluation.distribution import MIN_IMAGES, frechet_distance, kernel_distance
+from thermalgen.evaluation.methods import baseline_methods
+from thermalgen.evaluation.metrics import MIN_SIZE, intervals
+from thermalgen.evaluation.predictions import Predictions
+from thermalgen.evaluation.scoring import TRUTH, Scored, Views, score
+from thermalgen.evaluation.sheets import Row
+from thermalgen.evaluation.subjects import Method, Subject
 from thermalgen.ranks import Ranks
 
-COLUMNS = "style method n psnr ssim split size solver steps guidance seed".split()
+_MAPPED = 200
+_DISTANCES = {"f": frechet_distance, "k": kernel_distance}
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """By default: the model's trained size, and every style that it shares with the data."""
+    """By default: the subject's own size, and every style that it shares with the data."""
 
     split: Split = "test"
     styles: Sequence[str] = ()
     size: int | None = None
-    sampling: Sampling = Sampling()
     seed: int = 0
     batch_size: int = 16
+    metrics: Sequence[str] = ()
+    weights: Mapping[str, Path] = field(default_factory=dict)
+    baselines: bool = True
+
+
+@dataclass
+class Results:
+    """`table` has a row for each style and method. By style, `extremes` has the first method's
+    best, median and worst samples, and `features` has DINOv2's of several sets of images."""
+
+    table: list[dict[str, Any]] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
+    extremes: dict[str, list[Row]] = field(default_factory=dict)
+    features: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    unmatched: list[str] = field(default_factory=list)
 
 
 def evaluate(
-    data: Path, pipe: ThermalGenPipeline, protocol: Protocol, out: Path, ranks: Ranks
-) -> list[dict[str, Any]]:
-    """Write `scores.csv` and `sheet.png` to `out`, and return the table's rows."""
-    size, stride = protocol.size or pipe.model.size, pipe.model.stride
+    data: Path,
+    subject: Subject | None,
+    protocol: Protocol,
+    ranks: Ranks,
+    predictions: Predictions | None = None,
+) -> Results:
+    """Every rank calls this. With `predictions`, all methods get the pairs that have one."""
+    subject = subject or Subject(lambda _: {})
+    size, stride = protocol.size or subject.size, subject.stride
     if size % stride or size < MIN_SIZE:
         raise UserError(f"the size must be a multiple of {stride}, from {MIN_SIZE} up, not {size}")
-    chosen = _choose(data, pipe, protocol, ranks)
-    pipe.resolve(protocol.sampling)
-    ranks.on_main(lambda: _claim(out))
-    table: list[dict[str, Any]] = []
-    rows: list[Row] = []
-    for pairs in chosen:
-        sampling = pipe.resolve(replace(protocol.sampling, style=pairs.style))
-        sampled = model_methods(pipe, pairs, sampling, protocol.seed)
+    results = Results()
+    work = []
+    for pairs in _choose(data, subject, protocol, results.notes):
+        given = {}
+        if predictions is not None:
+            matched = predictions.match(pairs)
+            pairs, given = matched.pairs, {"predictions": Method(matched.predictor())}
+            results.unmatched += matched.problems
+        if len(pairs):
+            work.append((pairs, subject.methods(pairs) | given))
+    if not work:
+        raise UserError(f"no prediction can be scored: {results.unmatched[0]}")
+    results.unmatched += predictions.extras() if predictions else []
+    backbones = load_backbones(protocol.metrics, protocol.weights, size, ranks.device)
+    results.notes += [f"{name} is not computed: {why}" for name, why in backbones.absent.items()]
+
+    for pairs, methods in work:
         # With no curated `val`, the validation pairs are among those stored as `train`.
-        reader = open_split if protocol.split == "val" else Pairs
-        baselines = baseline_methods(reader(data, pairs.style, "train"), size, protocol.seed)
-        scored = score(pairs, sampled | baselines, size, ranks, batch_size=protocol.batch_size)
-        steps = None if sampling.solver in ADAPTIVE_SOLVERS else sampling.steps
-        how = {"solver": sampling.solver, "steps": steps, "guidance": sampling.guidance}
-        for method, scores in scored.scores.items():
-            row = {"style": pairs.style, "method": method, "n": scored.count}
-            row |= {name: round(value, 4) for name, value in scores.items()}
-            row |= {"split": protocol.split, "size": size, "seed": protocol.seed}
-            table.append(row | (how if method in sampled else {}))
-        rows += scored.rows
-    ranks.on_main(lambda: _write(table, rows, out))
-    return table
+        train = (open_split if protocol.split == "val" else Pairs)(data, pairs.style, "train")
+        if protocol.baselines:
+            plain = baseline_methods(train, size, protocol.seed)
+            methods |= {name: Method(predict) for name, predict in plain.items()}
+        predictors = {name: method.predict for name, method in methods.items()}
+        options: dict[str, Any] = {"backbones": backbones, "batch_size": protocol.batch_size}
+        scored = score(pairs, predictors, size, ranks, **options)
+        shared = {
+            "split": protocol.split,
+            "size": size,
+            "seed": protocol.seed,
+            "data": pairs.fingerprint()[:12],
+            "backbones": " ".join(f"{name}:{digest}" for name, digest in backbones.hashes.items()),
+        }
+        for name, method in methods.items():
+            row = {"style": pairs.style, "method": name, "n": scored.count}
+            results.table.append(
+                row | _scores(scored, name, pairs, backbones) | shared | {**method.protocol}
+            )
+        if backbones.extractors and scored.count < MIN_IMAGES:
+            results.notes.append(
+                f"{pairs.style} has {scored.count} images; FID and its like need {MIN_IMAGES}"
+            )
+        first = next(iter(methods))
+        results.rows += scored.rows
+        results.extremes[pairs.style] = _extremes(pairs, first, methods[first], scored, size)
+        if "dinov2" in backbones.extractors:
+            sets = (
+                {"training": score(train.spread(_MAPPED), {}, size, ranks, **options)}
+                if len(train)
+                else {}
+            )
+            found = {
+                name: each.features["dinov2", TRUTH]
+                for name, each in (sets | {protocol.split: scored}).items()
+            }
+            found[first] = scored.features["dinov2", first]
+            samples = {name: each.sample() for name, each in found.items()}
+            results.features[pairs.style] = {
+                n: s[:: -(-len(s) // _MAPPED)] for n, s in samples.items()
+            }
+    return results
 
 
-def _choose(data: Path, pipe: ThermalGenPipeline, protocol: Protocol, ranks: Ranks) -> list[Pairs]:
-    manifest, split = Manifest.of(data), protocol.split
+def _choose(data: Path, subject: Subject, protocol: Protocol, notes: list[str]) -> list[Pairs]:
     chosen, left_out = [], []
-    for style in dict.fromkeys(protocol.styles or manifest.styles):
-        pairs = open_split(data, style, split)
+    for style in dict.fromkeys(protocol.styles or Manifest.of(data).styles):
+        pairs = open_split(data, style, protocol.split)
         if not len(pairs):
-            left_out.append(f"style '{style}' has no {split} split in {data}")
-        elif style not in pipe.styles:
-            left_out.append(f"unknown style '{style}'; the model has: {', '.join(pipe.styles)}")
+            left_out.append(f"style '{style}' has no {protocol.split} split in {data}")
+        elif subject.styles is not None and style not in subject.styles:
+            left_out.append(f"unknown style '{style}'; the model has: {', '.join(subject.styles)}")
         else:
             chosen.append(pairs)
     if not chosen or (left_out and protocol.styles):
         raise UserError(f"cannot evaluate: {left_out[0]}")
-    for reason in left_out:
-        ranks.say(f"Not scored: {reason}")
+    notes += [f"not scored: {reason}" for reason in left_out]
     return chosen
 
 
-def _claim(out: Path) -> None:
-    """Earlier scores may be replaced, but not somebody else's files of the same names."""
-    scores = out / "scores.csv"
-    ours = scores.exists() and scores.read_bytes().startswith(b"style,method,n,")
-    if not ours and (scores.exists() or (out / "sheet.png").exists()):
-        raise UserError(
-            f"{out} holds another program's scores.csv or sheet.png: choose a new folder"
+def _scores(scored: Scored, method: str, pairs: Pairs, backbones: Backbones) -> dict[str, float]:
+    found = scored.scores[method]
+    # Tiles of a map share most of their pixels, so resampling them would promise too much.
+    for metric, (low, high) in (
+        {} if pairs.has_tiles else intervals(scored.values[method])
+    ).items():
+        found |= {f"{metric}_low": low, f"{metric}_high": high}
+    for metric in backbones.metrics if scored.count >= MIN_IMAGES else ():
+        if (backbone := BACKBONE_OF[metric]) in backbones.extractors:
+            sides = scored.features[backbone, method], scored.features[backbone, TRUTH]
+            found[metric] = _DISTANCES[metric[0]](*sides)
+    return {name: float(f"{value:.6g}") for name, value in found.items()}
+
+
+def _extremes(pairs: Pairs, name: str, method: Method, scored: Scored, size: int) -> list[Row]:
+    ssim = scored.values[name]["ssim"]
+    order = np.argsort(-ssim, kind="stable").tolist()
+    picks = {"best": order[0], "median": order[len(order) // 2], "worst": order[-1]}
+    views = Views.of(pairs, list(picks.values()), size)
+    columns = {"RGB": views.rgb, TRUTH: views.thermal, name: method.predict(views).detach().cpu()}
+    return [
+        (
+            f"{rank}, SSIM {ssim[index]:.2f}: {pairs.names[index]}",
+            {c: each[n] for c, each in columns.items()},
         )
-    out.mkdir(parents=True, exist_ok=True)
-
-
-def _write(table: Sequence[dict[str, Any]], rows: Sequence[Row], out: Path) -> None:
-    with replacing(out / "scores.csv") as partial, partial.open("w", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, COLUMNS, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(table)
-    with replacing(out / "sheet.png") as partial:
-        draw_sheet(rows).save(partial, "PNG")
+        for n, (rank, index) in enumerate(picks.items())
+    ]

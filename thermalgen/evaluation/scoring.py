@@ -1,17 +1,24 @@
 """Running predictors over a set of pairs, each pair exactly once, on any number of ranks."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dataset_curation.progress import progress_bar
 from dataset_curation.shards.pairs import Pairs
 from thermalgen.data.augment import whole_view
-from thermalgen.evaluation.metrics import image_errors, summarize
+from thermalgen.evaluation.backbones import Backbones
+from thermalgen.evaluation.distribution import Features
+from thermalgen.evaluation.metrics import image_scores, summarize
 from thermalgen.evaluation.sheets import Row
 from thermalgen.ranks import Ranks
+
+TRUTH = "truth"
 
 
 @dataclass(frozen=True)
@@ -34,53 +41,65 @@ Predictor = Callable[[Views], Tensor]
 
 @dataclass(frozen=True)
 class Scored:
-    """Scores by method and then by name, over `count` pairs, with a few rows for a sheet."""
+    """`values` has each image's scores by method and metric, `features` is by backbone and
+    method, and `rows` are a few for a sheet."""
 
     count: int
-    scores: dict[str, dict[str, float]]
+    values: dict[str, dict[str, np.ndarray]]
+    features: dict[tuple[str, str], Features]
     rows: list[Row]
 
+    @property
+    def scores(self) -> dict[str, dict[str, float]]:
+        return {method: summarize(values) for method, values in self.values.items()}
 
+
+@torch.no_grad()
 def score(
     pairs: Pairs,
     methods: Mapping[str, Predictor],
     size: int,
     ranks: Ranks,
     *,
+    backbones: Backbones | None = None,
     batch_size: int = 16,
     shown: int = 4,
     truth_of: Predictor = lambda views: views.thermal,
 ) -> Scored:
-    """Every rank calls this and gets the result. Only two numbers are kept per image and method."""
-    everything = range(len(pairs))
+    """Every rank calls this and gets the result. Images are not kept, only their scores."""
+    networks, everything = backbones or Backbones(), range(len(pairs))
     batches = [everything[start : start + batch_size] for start in everything[::batch_size]]
     showing = {index * len(pairs) // shown for index in range(shown)}
-    errors: dict[str, list[tuple[float, float]]] = {name: [] for name in methods}
-    rows: list[tuple[int, Row]] = []
-    bar = progress_bar(f"Scoring {pairs.style}", len(pairs), show=ranks.is_main)
-    bar.leave = False
+    values: dict[tuple[str, str], np.ndarray] = defaultdict(lambda: np.zeros(len(pairs)))
+    keys = [(backbone, name) for backbone in networks.extractors for name in (TRUTH, *methods)]
+    features = {key: Features(len(pairs)) for key in keys}
+    rows: dict[int, Row] = {}
 
     def work(indices: range) -> None:
         views = Views.of(pairs, indices, size)
         truth = truth_of(views)
-        predicted = {name: method(views).cpu() for name, method in methods.items()}
-        for name, images in predicted.items():
-            errors[name] += image_errors(images, truth)
-        columns = {"RGB": views.rgb, "truth": truth} | predicted
+        made = {name: method(views).float().cpu().clamp(0, 1) for name, method in methods.items()}
+        for name, images in made.items():
+            distances = {metric: each(images, truth) for metric, each in networks.distances.items()}
+            for metric, found in (image_scores(images, truth) | distances).items():
+                values[name, metric][indices] = found.cpu().numpy()
+        columns = {"RGB": views.rgb, TRUTH: truth} | made
+        for (backbone, name), each in features.items():
+            each.add(indices, networks.extractors[backbone](columns[name]))
         for place, index in enumerate(indices):
             if index in showing:
                 cells = {name: images[place].clone() for name, images in columns.items()}
-                rows.append((index, (f"{pairs.style}: {pairs.names[index]}", cells)))
+                rows[index] = f"{pairs.style}: {pairs.names[index]}", cells
 
-    with bar:
+    with progress_bar(f"Scoring {pairs.style}", len(pairs), show=ranks.is_main) as bar:
+        bar.leave = False
         ranks.in_rounds(
             batches, work, lambda n: bar.update(min(n * batch_size, len(pairs) - bar.n))
         )
-    by_rank = ranks.gather((errors, rows))
-    joined = {name: [pair for each, _ in by_rank for pair in each[name]] for name in methods}
-    ordered = sorted((row for _, each in by_rank for row in each), key=lambda row: row[0])
-    return Scored(
-        count=len(next(iter(joined.values()))),
-        scores={name: summarize(each) for name, each in joined.items()},
-        rows=[row for _, row in ordered],
-    )
+    joined: dict[str, dict[str, np.ndarray]] = {name: {} for name in methods}
+    for own_values, own_rows in ranks.gather((dict(values), dict(rows))):
+        rows |= own_rows
+        for (name, metric), each in own_values.items():
+            joined[name][metric] = joined[name].get(metric, 0) + each
+    features = {key: reduce(Features.join, ranks.gather(each)) for key, each in features.items()}
+    return Scored(len(pairs), joined, features, [rows[index] for index in sorted(rows)])

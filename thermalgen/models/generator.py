@@ -20,6 +20,7 @@ from thermalgen.models.storage import (
     weights_hash,
     write_tensors,
 )
+from thermalgen.models.style_encoder import StyleEncoder
 from thermalgen.models.styles import AddedStyle, StyleSlot
 
 _WEIGHTS = "transformer/model.safetensors"
@@ -33,13 +34,20 @@ class GeneratorDescription(Document):
     size: PositiveInt
     thermal: CodecDescription
     rgb: CodecDescription
+    style_encoder: bool = False
 
 
 class Generator(nn.Module):
     """`size` is the side, in pixels, of the squares that it was trained on."""
 
     def __init__(
-        self, transformer: SiT, thermal: Codec, rgb: Codec, styles: dict[str, StyleSlot], size: int
+        self,
+        transformer: SiT,
+        thermal: Codec,
+        rgb: Codec,
+        styles: dict[str, StyleSlot],
+        size: int,
+        encoder: StyleEncoder | None = None,
     ) -> None:
         super().__init__()
         self.transformer = transformer
@@ -47,6 +55,7 @@ class Generator(nn.Module):
         self.rgb = rgb
         self.styles = styles
         self.size = size
+        self.encoder = encoder
         self.added: dict[str, AddedStyle] = {}
 
     @property
@@ -81,6 +90,8 @@ class Generator(nn.Module):
             write_tensors(self.transformer.state_dict(), scratch / _WEIGHTS)
             self.thermal.save(scratch / "thermal_vae")
             self.rgb.save(scratch / "rgb_vae")
+            if self.encoder is not None:
+                self.encoder.save(scratch / "style_encoder")
             for name, style in self.added.items():
                 style.save(scratch / "styles" / f"{name}.safetensors")
             GeneratorDescription(
@@ -90,6 +101,7 @@ class Generator(nn.Module):
                 size=self.size,
                 thermal=self.thermal.description,
                 rgb=self.rgb.description,
+                style_encoder=self.encoder is not None,
             ).write(scratch / DESCRIPTION)
 
     @classmethod
@@ -102,11 +114,18 @@ class Generator(nn.Module):
         tensors = read_tensors(folder / _WEIGHTS)
         thermal = Codec.load(described.thermal, 1, folder / "thermal_vae")
         rgb = Codec.load(described.rgb, 3, folder / "rgb_vae")
+        encoder = StyleEncoder.load(folder / "style_encoder") if described.style_encoder else None
         with torch.device("meta"):
-            sit = SiT(described.transformer, thermal.channels, rgb.channels, described.embeddings)
+            sit = SiT(
+                described.transformer,
+                thermal.channels,
+                rgb.channels,
+                described.embeddings,
+                encoder.features if encoder else 0,
+            )
         assign_weights(sit, tensors, folder / _WEIGHTS)
         own = {name: slot for name, slot in described.styles.items() if slot.index is not None}
-        model = cls(sit, thermal, rgb, own, described.size)
+        model = cls(sit, thermal, rgb, own, described.size, encoder)
         for name in (name for name in described.styles if name not in own):
             model.add_style(AddedStyle.load(folder / "styles" / f"{name}.safetensors"))
         return model

@@ -32,3 +32,10 @@ def load_generator(name: str | Path, _extending: int = 0) -> Generator:
         model.add_style(AddedStyle.load(folder))
         return model
     return Generator.load(folder)
+
+
+def is_vae(name: str | Path) -> bool:
+    if checkpoint := find_checkpoint(name):
+        return "model.encoder.conv_in.weight" in read_checkpoint(checkpoint)[1]
+    config = find_model(name) / "config.json"
+    return config.exists() and read_json(config).get("_class_name") == "AutoencoderKL"

@@ -48,9 +48,11 @@ class SiTShape(Schema):
 class SiT(nn.Module):
     """Predicts the flow's velocity. The last of the `styles` embeddings is unconditional."""
 
-    def __init__(self, shape: SiTShape, channels: int, rgb_channels: int, styles: int) -> None:
+    def __init__(
+        self, shape: SiTShape, channels: int, rgb_channels: int, styles: int, features: int = 0
+    ) -> None:
         super().__init__()
-        self.shape = shape
+        self.shape, self._rgb_channels = shape, rgb_channels
         width, patch = shape.width, shape.patch
         self.thermal_in = nn.Conv2d(channels, width, patch, stride=patch)
         self.rgb_stem: nn.Module = nn.Identity()
@@ -61,6 +63,8 @@ class SiT(nn.Module):
             nn.Linear(_TIME_FEATURES, width), nn.SiLU(), nn.Linear(width, width)
         )
         self.styles = nn.Embedding(styles, width)
+        # An image's embedding may follow the RGB's channels, and then adds to the style's.
+        self.features_in = nn.Linear(features, width, bias=False) if features else None
         self.blocks = nn.ModuleList(Block(shape) for _ in range(shape.depth))
         self.out_modulation = nn.Linear(width, 2 * width)
         self.out = nn.Linear(width, patch * patch * channels)
@@ -77,6 +81,10 @@ class SiT(nn.Module):
         Returns the shape of `thermal`.
         """
         patch = self.shape.patch
+        embedding = style if style.is_floating_point() else self.styles(style)
+        if self.features_in is not None:
+            embedding = embedding + self.features_in(rgb[:, self._rgb_channels :].mean((2, 3)))
+            rgb = rgb[:, : self._rgb_channels]
         rows, columns = thermal.shape[2] // patch, thermal.shape[3] // patch
         position = position_code(rows, columns, self.shape.width, thermal.device)
         x = self.thermal_in(thermal).flatten(2).mT.contiguous() + position
@@ -91,7 +99,6 @@ class SiT(nn.Module):
                 queries = _normalize(rgb + position)
 
         sine, cosine = _waves(time, _TIME_FEATURES // 2)
-        embedding = style if style.is_floating_point() else self.styles(style)
         condition = self.time_in(torch.cat([cosine, sine], dim=1)) + embedding
         condition = F.silu(condition)[:, None]
         for block in self.blocks:
@@ -107,7 +114,7 @@ class SiT(nn.Module):
         for name, parameter in self.named_parameters():
             if name.endswith("bias") or "modulation" in name or name.startswith("out."):
                 nn.init.zeros_(parameter)
-            elif name.startswith(("time_in", "styles")):
+            elif name.startswith(("time_in", "styles", "features_in")):
                 nn.init.normal_(parameter, std=0.02)
             elif not name.startswith("rgb_stem"):
                 nn.init.xavier_uniform_(parameter.flatten(1))

@@ -17,6 +17,8 @@ from thermalgen.evaluation.methods import model_methods
 from thermalgen.flow import flow_loss, shift_time
 from thermalgen.models.codec import Codec
 from thermalgen.models.generator import Generator
+from thermalgen.models.storage import weights_hash
+from thermalgen.models.style_encoder import StyleEncoder, with_features
 from thermalgen.models.styles import Levels
 from thermalgen.models.vae import vae_blocks
 from thermalgen.pipeline import Sampling, ThermalGenPipeline
@@ -36,7 +38,13 @@ class FlowRecipe(Recipe):
 
 class FlowData:
     def __init__(
-        self, mix: Mix, thermal: Codec, rgb: Codec, recipe: FlowRecipe, engine: Engine
+        self,
+        mix: Mix,
+        thermal: Codec,
+        rgb: Codec,
+        recipe: FlowRecipe,
+        engine: Engine,
+        encoder: StyleEncoder | None = None,
     ) -> None:
         self._mix, self._recipe, self._engine = mix, recipe, engine
         self.thermal, self.rgb, self.levels = thermal, rgb, Levels()
@@ -44,13 +52,20 @@ class FlowData:
             "the thermal VAE": thermal.fingerprint(),
             "the RGB VAE": rgb.fingerprint(),
         }
+        self.encoder = encoder
+        if encoder is not None:
+            self._encoders["the style encoder"] = weights_hash(encoder)
+            encoder.to(engine.device)
         self.inputs = mix.fingerprints() | self._encoders
         for codec in (thermal, rgb):
             codec.eval().requires_grad_(False)
             codec.to(engine.device, memory_format=engine.layout)  # type: ignore[call-overload]
 
     def examples(self, style_dropout: float) -> Examples:
-        """`style` is the number of a pair's style in the mix, or one past the last if dropped."""
+        """`style` is the number of a pair's style in the mix, or one past the last if dropped.
+
+        With a style encoder all pairs share style 0.
+        """
         recipe, engine, mix = self._recipe, self._engine, self._mix
         side = recipe.size // self.thermal.factor
         # The flow's noise, and that of each posterior that has a variance.
@@ -71,11 +86,15 @@ class FlowData:
             cache = LatentCache(mix, recipe, recipe.latents, engine, self.encode, encoders)
             source, readers = cache.__getitem__, cache.readers
 
+        dropped = len(mix.train) if self.encoder is None else 1
+
         def example(position: int) -> dict[str, Any]:
             draw, random = mix.order[position], mix.order.random(position)
             return {
                 **source(draw),
-                "style": len(mix.train) if random.random() < style_dropout else draw.style,
+                "style": dropped
+                if random.random() < style_dropout
+                else min(draw.style, dropped - 1),
                 "time": np.float32(shift_time(random.random(), recipe.time_shift)),
                 **{
                     name: random.standard_normal((channels, side, side), np.float32)
@@ -91,12 +110,15 @@ class FlowData:
         thermal = self.levels.apply(thermal_to_model_range(batch["thermal"]))
         thermal = thermal.contiguous(memory_format=layout)
         rgb = rgb_to_model_range(batch["rgb"]).contiguous(memory_format=layout)
-        return {"thermal": self.thermal.moments(thermal), "rgb": self.rgb.moments(rgb)}
+        moments = {"thermal": self.thermal.moments(thermal), "rgb": self.rgb.moments(rgb)}
+        return moments if self.encoder is None else moments | {"features": self.encoder(rgb)}
 
     def losses(self, model: Callable[..., Any], batch: Batch) -> dict[str, Tensor]:
         moments = batch if self._recipe.latents.cache else self.encode(batch)
         thermal = self.thermal.latents(moments["thermal"], batch.get("thermal_noise"))
         rgb = self.rgb.latents(moments["rgb"], batch.get("rgb_noise"))
+        if self.encoder is not None:
+            rgb = with_features(rgb, moments["features"].float() * (batch["style"] == 0)[:, None])
 
         def velocity(state: Tensor, time: Tensor) -> Tensor:
             return model(state, time, batch["style"], rgb)

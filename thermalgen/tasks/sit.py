@@ -15,6 +15,7 @@ from thermalgen.models.codec import Codec, CodecDescription
 from thermalgen.models.generator import Generator
 from thermalgen.models.loading import load_generator
 from thermalgen.models.sit import SiT, SiTShape
+from thermalgen.models.style_encoder import StyleEncoder
 from thermalgen.models.styles import StyleSlot
 from thermalgen.models.vae import STABLE_DIFFUSION_VAE, load_vae
 from thermalgen.tasks.flow_data import FlowData, FlowRecipe
@@ -36,6 +37,7 @@ class SitRecipe(FlowRecipe):
     rgb_vae: Location = STABLE_DIFFUSION_VAE
     pixel_block: PositiveInt = 4
     style_dropout: Fraction = 0.1
+    style_encoder: Location | None = None
 
 
 class SitTask:
@@ -44,8 +46,11 @@ class SitTask:
     def __init__(self, recipe: SitRecipe, engine: Engine) -> None:
         self._recipe, self._engine = recipe, engine
         self._mix = Mix(Path(recipe.data).expanduser(), recipe.mix, recipe.seed)
+        encoder = StyleEncoder.pretrained(recipe.style_encoder) if recipe.style_encoder else None
         self._styles = {
-            pairs.style: StyleSlot(index=index, resolution=pairs.ground_resolution(recipe.size))
+            pairs.style: StyleSlot(
+                index=0 if encoder else index, resolution=pairs.ground_resolution(recipe.size)
+            )
             for index, pairs in enumerate(self._mix.train)
         }
         parent = load_generator(recipe.init_from) if recipe.init_from else None
@@ -53,10 +58,15 @@ class SitTask:
             (parent.thermal, parent.rgb, False) if parent else _codecs(recipe)
         )
         check_size(recipe.size, thermal.factor * recipe.model.patch)
-        self._data = FlowData(self._mix, thermal, rgb, recipe, engine)
+        self._data = FlowData(self._mix, thermal, rgb, recipe, engine, encoder)
         self.inputs = dict(self._data.inputs)
 
-        transformer = SiT(recipe.model, thermal.channels, rgb.channels, len(self._styles) + 1)
+        transformer = SiT(
+            recipe.model,
+            thermal.channels,
+            rgb.channels,
+            *((2, encoder.features) if encoder else (len(self._styles) + 1, 0)),
+        )
         if parent is not None:
             _inherit(transformer, list(self._styles), parent, recipe)
             self.inputs["init_from"] = parent.fingerprint
@@ -80,7 +90,9 @@ class SitTask:
     def _generator(self, transformer: nn.Module) -> Generator:
         assert isinstance(transformer, SiT)
         data = self._data
-        return Generator(transformer, data.thermal, data.rgb, self._styles, self._recipe.size)
+        return Generator(
+            transformer, data.thermal, data.rgb, self._styles, self._recipe.size, data.encoder
+        )
 
     def _measure(self) -> CodecDescription:
         thermal = self._mix.probe(self._recipe.size)["thermal"].to(self._engine.device)
@@ -108,6 +120,8 @@ def _codecs(recipe: SitRecipe) -> tuple[Codec, Codec, bool]:
 
 def _inherit(transformer: SiT, styles: list[str], parent: Generator, recipe: SitRecipe) -> None:
     """Copy the parent's weights. A style that it lacks starts from its unconditional one."""
+    if recipe.style_encoder or parent.encoder is not None:
+        raise UserError("init_from cannot be combined with a style_encoder")
     for key in ("depth", "width", "heads", "patch", "conditioning", "rgb_stem"):
         ours, theirs = getattr(recipe.model, key), getattr(parent.transformer.shape, key)
         if ours != theirs:

@@ -61,6 +61,8 @@ class StyleTask:
 
     def __init__(self, recipe: StyleRecipe, engine: Engine) -> None:
         self._base = base = load_generator(recipe.init_from).eval().requires_grad_(False)
+        if base.encoder is not None:
+            raise UserError("this model takes its style from each image, so none can be added")
         if "size" not in recipe.model_fields_set:
             recipe = recipe.model_copy(update={"size": base.size})
         check_size(recipe.size, base.stride)

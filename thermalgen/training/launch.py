@@ -124,7 +124,7 @@ def _deepspeed(on_cpu: bool) -> tuple[Any, int | None]:
     """The plugin and ZeRO stage, if the launch asked for DeepSpeed."""
     if not _is_set("ACCELERATE_USE_DEEPSPEED"):
         return None, None
-    if not (find_spec("deepspeed") and find_spec("transformers")):
+    if not find_spec("deepspeed"):
         raise UserError("DeepSpeed is not installed: install thermalgen's `deepspeed` extra")
     stage = int(os.environ.get("ACCELERATE_DEEPSPEED_ZERO_STAGE", 2))
     if stage not in (1, 2, 3):

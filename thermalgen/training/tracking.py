@@ -7,7 +7,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,11 @@ class Tracker:
             line for line in lines if line.endswith(b"}\n") and json.loads(line)["step"] <= step
         ]
         write_atomically(self._path, b"".join(kept))
-        self._run = _start_wandb(folder, record, settings) if settings.project else None
+        self._run = None
+        if settings.project:
+            self._run = _start_wandb(
+                folder, settings, id=record.id, job_type=record.task, config=record.recipe
+            )
 
     def log(self, step: int, values: Mapping[str, float], sheet: Image.Image | None = None) -> None:
         row: dict[str, Any] = {"step": step}
@@ -56,7 +60,24 @@ class Tracker:
                 _warn(f"W&B did not finish its upload: {error}")
 
 
-def _start_wandb(folder: Path, record: RunRecord, settings: WandbSettings) -> Any:
+def log_table(
+    folder: Path,
+    project: str,
+    columns: Sequence[str],
+    rows: Sequence[Mapping[str, Any]],
+    sheet: Path,
+) -> None:
+    """Send an evaluation to W&B as a run of its own."""
+    run = _start_wandb(folder, WandbSettings(project=project), job_type="evaluate")
+    if run is not None:
+        import wandb
+
+        table = wandb.Table(list(columns), [[row.get(name) for name in columns] for row in rows])
+        run.log({"scores": table, "samples": wandb.Image(str(sheet))})
+        run.finish()
+
+
+def _start_wandb(folder: Path, settings: WandbSettings, **identity: Any) -> Any:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
@@ -66,12 +87,10 @@ def _start_wandb(folder: Path, record: RunRecord, settings: WandbSettings) -> An
                 project=settings.project,
                 entity=settings.entity,
                 name=settings.name or folder.resolve().name,
-                id=record.id,
                 resume="allow",
                 mode=mode,
                 dir=folder,
-                job_type=record.task,
-                config=record.recipe,
+                **identity,
                 # Its machine survey reads the environment, the git checkout and cloud metadata.
                 settings=wandb.Settings(
                     x_disable_stats=True,
