@@ -16,7 +16,8 @@ from dataset_curation.errors import UserError
 from dataset_curation.fanout import Mapper
 from dataset_curation.images.thermal import Calibration
 from dataset_curation.mosaics.blocks import Block, survey
-from dataset_curation.mosaics.rasters import UNPLACED, Mosaic, open_mosaic
+from dataset_curation.mosaics.grid import UNPLACED
+from dataset_curation.mosaics.rasters import Mosaic, open_mosaic
 from dataset_curation.mosaics.tiles import Tiling, footprints, overlapping, split_by_region
 from dataset_curation.progress import progress_bar
 from dataset_curation.splits import Split

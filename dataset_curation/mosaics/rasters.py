@@ -1,9 +1,7 @@
 """Two rasters seen on one grid, read a window at a time."""
 
 import math
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,39 +11,16 @@ import cv2
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
-from rasterio.transform import Affine
 from rasterio.vrt import WarpedVRT
-from rasterio.warp import calculate_default_transform, transform_bounds
 from rasterio.windows import Window
 
 from dataset_curation.errors import UserError
 from dataset_curation.images.thermal import Calibration, ThermalImage, one_channel
+from dataset_curation.mosaics.grid import Grid, pixel_side, shared_grid
+from dataset_curation.mosaics.opening import opened, reading
 from dataset_curation.sources.listing import printable
 
-# How the name of a coordinate system begins when it is only a map's own pixels.
-UNPLACED = "pixels of"
-MAX_SIDE = 500_000
-_CACHE_BYTES = 160 << 20
 _FILL_SIDE = 15
-
-
-@dataclass(frozen=True)
-class Grid:
-    """North-up square pixels. `crs` is WKT or an EPSG code, or names a map that has only pixels."""
-
-    crs: str
-    left: float
-    top: float
-    resolution: float
-    height: int
-    width: int
-
-    def position(self, row: float, column: float) -> tuple[float, float]:
-        return self.left + column * self.resolution, self.top - row * self.resolution
-
-    @property
-    def transform(self) -> Affine:
-        return Affine(self.resolution, 0, self.left, 0, -self.resolution, self.top)
 
 
 @dataclass(frozen=True)
@@ -82,7 +57,7 @@ class Layer:
 
     def read(self, grid: Grid, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """(H, W, bands) values, and (H, W) of where they are valid."""
-        with _reading(self.path):
+        with reading(self.path):
             raster, declared = _view(self, grid)
             # A margin shows whether a sliver of zeros at the edge belongs to a larger patch.
             margin = 0 if declared else _FILL_SIDE
@@ -114,7 +89,9 @@ class Layer:
         if values.dtype.kind != "u":
             lowest = _view(self, grid, Resampling.min)[0].read(self.bands[0], window=window)
             fill |= lowest <= -9999
-        rim = 1 + math.ceil(_native(_view(self, grid)[0].src_dataset, grid.crs) / grid.resolution)
+        rim = 1 + math.ceil(
+            pixel_side(_view(self, grid)[0].src_dataset, grid.crs) / grid.resolution
+        )
         return cv2.dilate(fill.astype(np.uint8), np.ones((2 * rim + 1,) * 2, np.uint8)) > 0
 
 
@@ -169,31 +146,10 @@ def open_mosaic(
     heat = Layer.of(thermal, 1, warp=True)
     with opened(rgb[0]) as raster:
         lossy = str(raster.profile.get("compress", raster.driver)).lower() in ("jpeg", "webp")
-    grid = _shared_grid(thermal, rgb, resolution)
+    grid = shared_grid(thermal, rgb, resolution)
     return Mosaic(
         printable(thermal.stem), grid, layers, heat, calibration, stretch_of(layers), lossy
     )
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[Any]:
-    if not path.is_file():
-        raise UserError(f"no file {path}")
-    with _reading(str(path)), rasterio.open(path) as raster:
-        yield raster
-
-
-@contextmanager
-def _reading(path: str) -> Iterator[None]:
-    """GDAL's cache would otherwise grow to a twentieth of the machine's memory in each worker."""
-    quiet = warnings.catch_warnings(
-        action="ignore", category=rasterio.errors.NotGeoreferencedWarning
-    )
-    try:
-        with quiet, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
-            yield
-    except rasterio.errors.RasterioError as error:
-        raise UserError(f"cannot read {path}: {error.__cause__ or error}") from None
 
 
 @lru_cache(maxsize=8)
@@ -206,7 +162,7 @@ def _view(layer: Layer, grid: Grid, how: Resampling | None = None) -> tuple[Any,
     if not layer.warp:
         return raster, True
     declared = MaskFlags.all_valid not in raster.mask_flag_enums[0]
-    coarser = grid.resolution > 1.5 * _native(raster, grid.crs)
+    coarser = grid.resolution > 1.5 * pixel_side(raster, grid.crs)
     view = WarpedVRT(
         raster,
         crs=grid.crs,
@@ -218,52 +174,6 @@ def _view(layer: Layer, grid: Grid, how: Resampling | None = None) -> tuple[Any,
         UNIFIED_SRC_NODATA="YES",
     )
     return view, declared
-
-
-def _native(raster: Any, crs: Any) -> float:
-    """The side of the raster's pixels in the units of `crs`."""
-    if raster.crs == crs:
-        return max(raster.res)
-    size = raster.width, raster.height
-    return calculate_default_transform(raster.crs, crs, *size, *raster.bounds)[0].a
-
-
-def _shared_grid(thermal: Path, rgb: Sequence[Path], resolution: float | None) -> Grid:
-    """The ground that all files cover, in step with the thermal pixels so that they stay exact."""
-    boxes, sides = [], []
-    try:
-        with opened(thermal) as raster:
-            crs = _metric_crs(raster)
-        for path in (thermal, *rgb):
-            with opened(path) as raster:
-                x1, y1, x2, y2 = transform_bounds(raster.crs, crs, *raster.bounds)
-                boxes.append([min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)])
-                sides.append(_native(raster, crs))
-    except (rasterio.errors.CRSError, rasterio._err.CPLE_BaseError) as error:
-        raise UserError(f"the rasters do not overlap, or their CRS is unusable: {error}") from None
-    (left, bottom), (right, top) = np.max(boxes, 0)[:2], np.min(boxes, 0)[2:]
-    if not (left < right and bottom < top):
-        where = " and ".join(str([round(edge) for edge in box]) for box in boxes[:2])
-        raise UserError(f"the rasters do not overlap: in {crs.to_string()[:40]} they cover {where}")
-    step = resolution or max(sides)
-    if step < max(sides) / 8:
-        raise UserError(f"the rasters have {max(sides):.3g} m pixels, far coarser than {step:g} m")
-    left = boxes[0][0] + math.ceil((left - boxes[0][0]) / step - 1e-6) * step
-    top = boxes[0][3] - math.ceil((boxes[0][3] - top) / step - 1e-6) * step
-    height, width = (math.floor(extent / step + 1e-6) for extent in (top - bottom, right - left))
-    if max(height, width) > MAX_SIDE:
-        raise UserError(f"the grid would be {width} x {height} pixels, over {MAX_SIDE:,} a side")
-    return Grid(crs.to_string(), left, top, step, height, width)
-
-
-def _metric_crs(raster: Any) -> Any:
-    """The raster's own CRS if its units are metres on the ground, else its UTM zone."""
-    crs = raster.crs
-    if crs.is_projected and crs.linear_units_factor[1] == 1 and crs.to_dict().get("proj") != "merc":
-        return crs
-    longitude, latitude = raster.lnglat()
-    zone = int((longitude + 180) // 6) % 60 + 1
-    return rasterio.CRS.from_epsg((32600 if latitude >= 0 else 32700) + zone)
 
 
 def stretch_of(layers: Sequence[Layer]) -> tuple[float, float] | None:

@@ -13,7 +13,9 @@ from ruamel.yaml import YAML, YAMLError
 from dataset_curation.errors import UserError
 from dataset_curation.fanout import Mapper
 from dataset_curation.mosaics.curate import PAPER_STRIDE, PAPER_TILE, Cut
-from dataset_curation.mosaics.rasters import UNPLACED, Grid, Layer, Mosaic, opened
+from dataset_curation.mosaics.grid import UNPLACED, Grid
+from dataset_curation.mosaics.opening import opened
+from dataset_curation.mosaics.rasters import Layer, Mosaic
 from dataset_curation.mosaics.tiles import Tiling
 from dataset_curation.schema import Schema
 from dataset_curation.sources.catalogue import Dataset

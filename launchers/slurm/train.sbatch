@@ -14,6 +14,16 @@
 #SBATCH --open-mode=append
 set -euo pipefail
 
+# A signal would kill `accelerate launch`, so the first rank, which is on this node, watches for
+# a file instead.
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+export THERMALGEN_STOP_FILE=$scratch/stop
+trap 'touch "$THERMALGEN_STOP_FILE"' USR1
+# Pre-emption and scancel send TERM to the ranks too. They save, and SLURM decides what follows.
+terminated=
+trap 'terminated=1' TERM
+
 # The longest wait for a checkpoint. Keep it below the signal's lead time above.
 grace=${GRACE_SECONDS:-270}
 # torchrun would kill a rank that takes over 30 s to save.
@@ -27,16 +37,6 @@ options=(--num_machines "$SLURM_JOB_NUM_NODES" --num_processes "$processes" --rd
 if ((processes > 1)) && [[ " $* " != *" --config_file"* && " $* " != *" --use_deepspeed "* ]]; then
     options+=(--multi_gpu)
 fi
-
-# A signal would kill `accelerate launch`, so the first rank, which is on this node, watches for
-# a file instead.
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-export THERMALGEN_STOP_FILE=$scratch/stop
-trap 'touch "$THERMALGEN_STOP_FILE"' USR1
-# Pre-emption and scancel send TERM to the ranks too. They save, and SLURM decides what follows.
-terminated=
-trap 'terminated=1' TERM
 
 # Since SLURM 22.05, srun does not inherit --cpus-per-task.
 export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-}

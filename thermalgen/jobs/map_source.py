@@ -10,7 +10,8 @@ from rasterio.enums import MaskFlags, Resampling
 from rasterio.windows import Window
 
 from dataset_curation.errors import UserError
-from dataset_curation.mosaics.rasters import MAX_SIDE, Layer, stretch_of, to_eight_bits
+from dataset_curation.mosaics.grid import MAX_SIDE
+from dataset_curation.mosaics.rasters import Layer, stretch_of, to_eight_bits
 
 MAX_MISMATCH = 4
 _METRES_PER_DEGREE = 111_320

@@ -17,7 +17,7 @@ import torch
 
 from dataset_curation.errors import UserError
 from dataset_curation.files import replacing
-from dataset_curation.mosaics.rasters import opened
+from dataset_curation.mosaics.opening import opened
 from dataset_curation.progress import progress_bar
 from thermalgen.conditioning import shares_of
 from thermalgen.jobs.map_source import MapSource

@@ -124,6 +124,8 @@ def _yolo_config(inventory: Inventory, path: Path, photographs: Set[Path]) -> No
             members = _yolo_list(inventory, target, photographs)
         else:
             members = [each for each in photographs if each.is_relative_to(target)]
+        if not members:
+            inventory.missing.append(f"{path} names {name} for {split}, where there are no images")
         inventory.splits |= dict.fromkeys(members, split)
         return Path(os.path.relpath(target, path.parent)).as_posix()
 
