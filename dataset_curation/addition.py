@@ -103,9 +103,10 @@ class Addition:
     def of_all_styles(self) -> dict[Split, list[Meta]]:
         """The JSON of every sample in the folder, by split. One model trains on all styles."""
         found: dict[Split, list[Meta]] = {split: [] for split in get_args(Split)}
-        for style in self.manifest.styles.values():
+        for name, style in self.manifest.styles.items():
+            own = name == self._target.style
             for split, shards in style.splits.items():
-                found[split] += read_metas(self._folder, shards)
+                found[split] += self.stored[split] if own else read_metas(self._folder, shards)
         return found
 
     def commit(self, admission: Admission, mapper: Mapper, rigs: Sequence[Rig] = ()) -> Outcome:

@@ -76,10 +76,14 @@ class Header:
     extension: str | None
 
 
+def orientation_of(image: Image.Image) -> int:
+    # The base method, because a PNG's own would decode the pixels.
+    return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+
+
 def read_header(content: bytes) -> Header:
     with open_image(content) as image:
-        # The base method, because a PNG's own would decode the pixels.
-        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+        orientation = orientation_of(image)
         extension = {"JPEG": "jpg", "MPO": "jpg", "PNG": "png"}.get(image.format or "")
         plain = orientation not in range(2, 9) and image.mode in ("L", "RGB", "I;16")
         # Pillow reports a TIFF's size upright already.

@@ -7,12 +7,11 @@ from typing import Any, Literal, Self
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image
 from pydantic import Field, model_validator
 
 from dataset_curation.errors import UserError
 from dataset_curation.images import matrix, radiometric
-from dataset_curation.images.files import SUFFIXES, open_image, read_bytes
+from dataset_curation.images.files import SUFFIXES, open_image, orientation_of, read_bytes
 from dataset_curation.images.geometry import upright
 from dataset_curation.images.tiff import TIFF_MAGIC, decode_tiff
 from dataset_curation.schema import Schema
@@ -144,7 +143,7 @@ def decode_thermal(
         values = decode_tiff(content)
     else:
         with open_image(content) as image:
-            turn = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+            turn = orientation_of(image)
             if radiometric.is_flir(image):
                 if (
                     calibration.unit not in (None, "celsius")
@@ -176,8 +175,12 @@ def one_channel(values: np.ndarray) -> np.ndarray:
         return values
     if values.dtype.kind in "iu" and values.min() >= 0 and values.max() < 1 << 16:
         return values.astype(np.uint16)
-    # Mapping programs mark missing data with values that no camera gives.
-    return np.where((values > -9999) & (values < 1e30), values, np.nan).astype(np.float32)
+    return np.where(is_measured(values), values, np.nan).astype(np.float32)
+
+
+def is_measured(values: np.ndarray) -> np.ndarray:
+    """Mapping programs mark missing data with values that no camera gives."""
+    return (values > -9999) & (values < 1e30)
 
 
 def is_coloured(values: np.ndarray) -> bool:

@@ -15,7 +15,7 @@ from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
 from dataset_curation.errors import UserError
-from dataset_curation.images.thermal import Calibration, ThermalImage, one_channel
+from dataset_curation.images.thermal import Calibration, ThermalImage, is_measured, one_channel
 from dataset_curation.mosaics.grid import Grid, pixel_side, shared_grid
 from dataset_curation.mosaics.opening import opened, reading
 from dataset_curation.sources.listing import printable
@@ -74,7 +74,7 @@ class Layer:
             if self.warp:
                 valid = raster.read(raster.count, window=window) > 0
             if values.dtype.kind != "u":
-                valid &= ((values > -9999) & (values < 1e30)).all(2)
+                valid &= is_measured(values).all(2)
             if not declared:
                 valid &= ~self._undeclared_fill(grid, window, values)
         return values[inner], valid[inner]

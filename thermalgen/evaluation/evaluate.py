@@ -14,7 +14,7 @@ from dataset_curation.splits import Split
 from thermalgen.evaluation.backbones import BACKBONE_OF, Backbones, load_backbones
 from thermalgen.evaluation.distribution import MIN_IMAGES, frechet_distance, kernel_distance
 from thermalgen.evaluation.methods import baseline_methods
-from thermalgen.evaluation.metrics import MIN_SIZE, intervals
+from thermalgen.evaluation.metrics import check_size, intervals, summarize
 from thermalgen.evaluation.predictions import Predictions
 from thermalgen.evaluation.scoring import TRUTH, Scored, Views, score
 from thermalgen.evaluation.sheets import Row
@@ -61,9 +61,8 @@ def evaluate(
 ) -> Results:
     """Every rank calls this. With `predictions`, all methods get the pairs that have one."""
     subject = subject or Subject(lambda _: {})
-    size, stride = protocol.size or subject.size, subject.stride
-    if size % stride or size < MIN_SIZE:
-        raise UserError(f"the size must be a multiple of {stride}, from {MIN_SIZE} up, not {size}")
+    size = protocol.size or subject.size
+    check_size(size, subject.stride)
     results = Results()
     work = []
     for pairs in _choose(data, subject, protocol, results.notes):
@@ -143,7 +142,7 @@ def _choose(data: Path, subject: Subject, protocol: Protocol, notes: list[str]) 
 
 
 def _scores(scored: Scored, method: str, pairs: Pairs, backbones: Backbones) -> dict[str, float]:
-    found = scored.scores[method]
+    found = summarize(scored.values[method])
     # Tiles of a map share most of their pixels, so resampling them would promise too much.
     for metric, (low, high) in (
         {} if pairs.has_tiles else intervals(scored.values[method])

@@ -7,11 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dataset_curation.errors import UserError
+
 # SSIM's window is 11 pixels wide.
 MIN_SIZE = 11
 HOT_SHARE = 0.02
 HIGHER_IS_BETTER = frozenset({"psnr", "ssim", "hot"})
 _RESAMPLES, _MIN_FOR_INTERVAL = 1000, 10
+
+
+def check_size(size: int, stride: int) -> None:
+    if size % stride or size < MIN_SIZE:
+        raise UserError(f"size must be a multiple of {stride}, from {MIN_SIZE} up, not {size}")
 
 
 def image_scores(predicted: Tensor, truth: Tensor) -> dict[str, Tensor]:

@@ -75,8 +75,7 @@ def vae_subject(name: str | Path, device: torch.device) -> Subject:
     codec = Codec.of_vae(load_vae(name, 1)[0]).eval().to(device)
 
     def reconstruct(views: Views) -> torch.Tensor:
-        moments = codec.moments(views.thermal.to(device) * 2 - 1)
-        return codec.decode(codec.latents(moments)) / 2 + 0.5
+        return codec.reconstruct(views.thermal.to(device) * 2 - 1) / 2 + 0.5
 
     method = Method(reconstruct, {"model": codec.fingerprint()[:12]})
     return Subject(lambda _: {"reconstruction": method}, stride=codec.factor)

@@ -79,6 +79,10 @@ class Codec(nn.Module):
             return F.pixel_shuffle(latents, self.factor)
         return self.vae.decode(latents).sample
 
+    def reconstruct(self, images: Tensor) -> Tensor:
+        """`images` encoded to their posterior's mean and decoded again."""
+        return self.decode(self.latents(self.moments(images)))
+
     @torch.no_grad()
     def measure(self, images: Tensor) -> CodecDescription:
         """The scale and shift that give the latents of `images` zero mean and unit variance."""

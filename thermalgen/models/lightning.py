@@ -3,6 +3,7 @@
 import collections
 import pickle
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -43,6 +44,11 @@ def find_checkpoint(name: str | Path) -> Path | None:
     path = Path(name).expanduser()
     places = path, path / "last.ckpt", path / "checkpoints" / "last.ckpt"
     return next((place for place in places if place.suffix == ".ckpt" and place.is_file()), None)
+
+
+def holds_vae(tensors: Mapping[str, torch.Tensor]) -> bool:
+    """Whether a checkpoint's own model is an autoencoder, not a transformer."""
+    return "model.encoder.conv_in.weight" in tensors
 
 
 def read_checkpoint(path: Path) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from dataset_curation.errors import UserError
 from dataset_curation.schema import read_json
 from thermalgen.models.generator import Generator
-from thermalgen.models.lightning import find_checkpoint, read_checkpoint
+from thermalgen.models.lightning import find_checkpoint, holds_vae, read_checkpoint
 from thermalgen.models.published import from_published, is_published
 from thermalgen.models.storage import DESCRIPTION, find_model, read_tensors
 from thermalgen.models.styles import STYLE_FILE, AddedStyle, StyleRun
@@ -36,6 +36,6 @@ def load_generator(name: str | Path, _extending: int = 0) -> Generator:
 
 def is_vae(name: str | Path) -> bool:
     if checkpoint := find_checkpoint(name):
-        return "model.encoder.conv_in.weight" in read_checkpoint(checkpoint)[1]
+        return holds_vae(read_checkpoint(checkpoint)[1])
     config = find_model(name) / "config.json"
     return config.exists() and read_json(config).get("_class_name") == "AutoencoderKL"

@@ -11,6 +11,7 @@ from dataset_curation.errors import UserError
 from dataset_curation.schema import read_json
 from thermalgen.models.codec import Codec, CodecDescription
 from thermalgen.models.generator import Generator
+from thermalgen.models.lightning import holds_vae
 from thermalgen.models.sit import SiT, SiTShape
 from thermalgen.models.storage import assign_weights
 from thermalgen.models.styles import StyleSlot
@@ -79,7 +80,7 @@ def is_published(folder: Path) -> bool:
 def from_published(
     config: Mapping[str, Any], tensors: Mapping[str, Tensor], source: Path
 ) -> Generator:
-    if "model.encoder.conv_in.weight" in tensors:
+    if holds_vae(tensors):
         raise UserError(f"{source} is a VAE, not a generator")
     try:
         return _convert(config, tensors, source)

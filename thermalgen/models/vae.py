@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from dataset_curation.errors import UserError
 from dataset_curation.files import write_atomically
 from dataset_curation.schema import Document, Schema, read_json
-from thermalgen.models.lightning import find_checkpoint, read_checkpoint
+from thermalgen.models.lightning import find_checkpoint, holds_vae, read_checkpoint
 from thermalgen.models.storage import (
     DESCRIPTION,
     assign_weights,
@@ -91,7 +91,7 @@ def load_vae(name: str | Path, channels: int) -> tuple["AutoencoderKL", bool]:
     """
     if checkpoint := find_checkpoint(name):
         settings, stored = read_checkpoint(checkpoint)
-        if channels != 1 or "model.encoder.conv_in.weight" not in stored:
+        if channels != 1 or not holds_vae(stored):
             raise UserError(f"{checkpoint} is not a VAE for {channels}-channel images")
         own = {k.removeprefix("model."): t for k, t in stored.items() if k.startswith("model.")}
         return assemble_vae(settings.get("vae_config", VaeShape().config(1)), own, checkpoint), True

@@ -11,6 +11,7 @@ from dataset_curation.errors import UserError
 from thermalgen.data.inputs import thermal_to_model_range
 from thermalgen.data.loader import Batch
 from thermalgen.data.mix import Mix
+from thermalgen.evaluation.metrics import check_size
 from thermalgen.models.codec import Codec, CodecDescription
 from thermalgen.models.generator import Generator
 from thermalgen.models.loading import load_generator
@@ -19,7 +20,6 @@ from thermalgen.models.style_encoder import StyleEncoder
 from thermalgen.models.styles import StyleSlot
 from thermalgen.models.vae import STABLE_DIFFUSION_VAE, load_vae
 from thermalgen.tasks.flow_data import FlowData, FlowRecipe
-from thermalgen.tasks.validation import check_size
 from thermalgen.training.engine import Engine
 from thermalgen.training.recipe import Fraction, Location
 from thermalgen.training.task import Examples, Validation

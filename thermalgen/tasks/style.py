@@ -15,6 +15,7 @@ from thermalgen.conditioning import conditioning
 from thermalgen.data.inputs import thermal_to_model_range
 from thermalgen.data.loader import Batch
 from thermalgen.data.mix import Mix
+from thermalgen.evaluation.metrics import check_size
 from thermalgen.flow import flow_loss
 from thermalgen.models.generator import Generator
 from thermalgen.models.loading import load_generator
@@ -28,7 +29,6 @@ from thermalgen.models.styles import (
     StyleSlot,
 )
 from thermalgen.tasks.flow_data import FlowData, FlowRecipe
-from thermalgen.tasks.validation import check_size
 from thermalgen.training.engine import Engine
 from thermalgen.training.recipe import Location
 from thermalgen.training.task import Examples, Validation
@@ -142,7 +142,7 @@ class StyleTask:
         images = thermal_to_model_range(probe)
 
         def error(levels: Levels) -> float:
-            decoded = codec.decode(codec.latents(codec.moments(levels.apply(images))))
+            decoded = codec.reconstruct(levels.apply(images))
             return (levels.undo(decoded) - images).square().mean().item()
 
         choices = [Levels(gain=g, offset=end * (1 - g)) for g in (0.5, 0.25) for end in (-1, 0, 1)]

@@ -17,13 +17,14 @@ from thermalgen.data.augment import random_view
 from thermalgen.data.inputs import rgb_to_model_range, thermal_to_model_range
 from thermalgen.data.loader import Batch
 from thermalgen.data.mix import Mix
+from thermalgen.evaluation.metrics import check_size
 from thermalgen.evaluation.scoring import Views
 from thermalgen.models import discriminator
 from thermalgen.models.codec import Codec
 from thermalgen.models.perceptual import VGG16, load_lpips
 from thermalgen.models.storage import staged, weights_hash
 from thermalgen.models.vae import VaeShape, build_vae, load_vae, vae_blocks
-from thermalgen.tasks.validation import check_size, validate_styles
+from thermalgen.tasks.validation import validate_styles
 from thermalgen.training.engine import Engine
 from thermalgen.training.recipe import Location, Recipe
 from thermalgen.training.task import Examples, Validation
@@ -151,8 +152,7 @@ class VaeTask:
 
         @torch.no_grad()
         def reconstruct(views: Views) -> Tensor:
-            moments = codec.moments(images(views).to(self._engine.device))
-            return codec.decode(codec.latents(moments)) / 2 + 0.5
+            return codec.reconstruct(images(views).to(self._engine.device)) / 2 + 0.5
 
         return validate_styles(
             self._mix,

@@ -2,20 +2,13 @@
 
 from collections.abc import Callable
 
-from dataset_curation.errors import UserError
 from dataset_curation.shards.pairs import Pairs
 from thermalgen.data.mix import Mix
-from thermalgen.evaluation.metrics import MIN_SIZE
 from thermalgen.evaluation.scoring import Predictor, score
 from thermalgen.evaluation.sheets import draw_sheet
 from thermalgen.training.engine import Engine
 from thermalgen.training.recipe import Recipe
 from thermalgen.training.task import Validation
-
-
-def check_size(size: int, stride: int) -> None:
-    if size % stride or size < MIN_SIZE:
-        raise UserError(f"size must be a multiple of {stride}, from {MIN_SIZE} up, not {size}")
 
 
 def validate_styles(
