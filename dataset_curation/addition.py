@@ -22,6 +22,7 @@ from dataset_curation.report.page import write_report
 from dataset_curation.schema import Document
 from dataset_curation.shards.manifest import (
     MANIFEST,
+    Kind,
     Manifest,
     Rejection,
     Rig,
@@ -48,6 +49,8 @@ class Target:
     style: str
     scaling: Scaling | None = None
     window: Window | None = None
+    kind: Kind = "pairs"
+    terms: tuple[str, ...] = ()
 
     def check(self) -> None:
         check_style_name(self.style)
@@ -97,13 +100,14 @@ class Addition:
         for other in self.manifest.styles:
             if other != target.style and other.casefold() == target.style.casefold():
                 raise UserError(f"style '{target.style}' differs from '{other}' only by case")
-        self._before = self.manifest.styles.get(target.style, Style())
+        known = target.style in self.manifest.styles
+        self._before = self.manifest.style(target.style, [target.kind]) if known else Style()
         self.stored = {s: read_metas(self._folder, each) for s, each in self._before.splits.items()}
 
-    def of_all_styles(self) -> dict[Split, list[Meta]]:
-        """The JSON of every sample in the folder, by split. One model trains on all styles."""
+    def of_all_styles(self, kinds: Sequence[Kind] = ("pairs",)) -> dict[Split, list[Meta]]:
+        """The JSON of every sample of these kinds, by split. One model trains on all styles."""
         found: dict[Split, list[Meta]] = {split: [] for split in get_args(Split)}
-        for name, style in self.manifest.styles.items():
+        for name, style in self.manifest.of_kind(*kinds).items():
             own = name == self._target.style
             for split, shards in style.splits.items():
                 found[split] += self.stored[split] if own else read_metas(self._folder, shards)
@@ -130,6 +134,8 @@ class Addition:
         mended = {sample.meta["name"] for sample, _ in admission.new}
         rejections = [each for each in before.rejections if each.name not in mended]
         after = Style(
+            kind=self._target.kind,
+            terms=list(dict.fromkeys([*before.terms, *self._target.terms])),
             splits=splits,
             **scaling,
             rejections=list(dict.fromkeys(rejections + admission.rejections)),
@@ -202,7 +208,7 @@ def adding(target: Target) -> Iterator[Addition]:
 
 def nothing_usable(rejections: Sequence[Rejection]) -> UserError:
     example = rejections[-1]
-    return UserError(f"none of the pairs is usable. '{example.name}': {example.reason}")
+    return UserError(f"none of the samples is usable. '{example.name}': {example.reason}")
 
 
 def _write(plan: _Plan) -> Shard:

@@ -1,8 +1,9 @@
 """Curating a listing of pairs: check each, choose splits, measure alignment, write."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from dataset_curation.addition import Outcome, Target, adding, nothing_usable
 from dataset_curation.admission import (
@@ -11,17 +12,19 @@ from dataset_curation.admission import (
     separate_twins,
     warn_of_frozen_frames,
 )
-from dataset_curation.checks import CheckedPair, check_pair
+from dataset_curation.checks import check_pair
 from dataset_curation.fanout import Mapper
 from dataset_curation.preparation import Preparation
 from dataset_curation.progress import progress_bar
 from dataset_curation.rigs import measure_rigs
 from dataset_curation.shards.manifest import Rejection
-from dataset_curation.sources.listing import Listing, PairFiles
+from dataset_curation.sources.listing import Listing
 from dataset_curation.sources.pairs import list_pairs
 from dataset_curation.splits import Split
 
 _CHECKS_PER_TASK = 64
+Item = TypeVar("Item")
+Checked = TypeVar("Checked")
 
 
 def curate_pairs(
@@ -37,14 +40,9 @@ def curate_listing(
     listing: Listing, target: Target, preparation: Preparation, mapper: Mapper
 ) -> Outcome:
     target.check()
-    checked, rejections = [], list(listing.rejections)
-    for result in _check_all(listing.pairs, preparation, mapper):
-        if isinstance(result, Rejection):
-            rejections.append(result)
-        else:
-            checked.append(result)
-    if not checked:
-        raise nothing_usable(rejections)
+    rejections = list(listing.rejections)
+    check = partial(check_pair, preparation=preparation)
+    checked = check_all(listing.pairs, check, mapper, rejections)
 
     with adding(target) as addition:
         admission = admit(checked, [pair.files.split for pair in checked], addition.stored)
@@ -60,18 +58,24 @@ def curate_listing(
         return addition.commit(admission, mapper, rigs)
 
 
-def _check_all(
-    pairs: Sequence[PairFiles], preparation: Preparation, mapper: Mapper
-) -> Iterator[CheckedPair | Rejection]:
-    groups = (pairs[i : i + _CHECKS_PER_TASK] for i in range(0, len(pairs), _CHECKS_PER_TASK))
-    results = mapper(partial(_check_group, preparation), groups)
-    with progress_bar("Checking", len(pairs), unit="pair") as bar:
-        for group in results:
+def check_all(
+    items: Sequence[Item],
+    check: Callable[[Item], Checked | Rejection],
+    mapper: Mapper,
+    rejections: list[Rejection],
+) -> list[Checked]:
+    """The items that pass. The others join `rejections`."""
+    groups = (items[i : i + _CHECKS_PER_TASK] for i in range(0, len(items), _CHECKS_PER_TASK))
+    checked = []
+    with progress_bar("Checking", len(items), unit="sample") as bar:
+        for group in mapper(partial(_check_group, check), groups):
             bar.update(len(group))
-            yield from group
+            rejections += [each for each in group if isinstance(each, Rejection)]
+            checked += [each for each in group if not isinstance(each, Rejection)]
+    if not checked:
+        raise nothing_usable(rejections)
+    return checked
 
 
-def _check_group(
-    preparation: Preparation, pairs: Sequence[PairFiles]
-) -> list[CheckedPair | Rejection]:
-    return [check_pair(pair, preparation) for pair in pairs]
+def _check_group(check: Callable[[Item], Checked], items: Sequence[Item]) -> list[Checked]:
+    return [check(item) for item in items]

@@ -22,10 +22,12 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
 @contextmanager
-def ray_mapper(address: str | None = None) -> Iterator[Mapper]:
+def ray_mapper(address: str | None = None, gpus: int = 0) -> Iterator[Mapper]:
     """Yield a `map` that runs on the Ray cluster at `address`, or on an embedded one.
 
-    Ray starts at the first use, so a call that fails its checks does not wait for it.
+    Ray starts at the first use, so a call that fails its checks does not wait for it. An
+    embedded one is given `gpus` of this machine's. If that is not 0, each call takes a GPU
+    wherever the cluster has any.
     """
     with ExitStack() as stack:
         started = False
@@ -33,17 +35,19 @@ def ray_mapper(address: str | None = None) -> Iterator[Mapper]:
         def mapper(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
             nonlocal started
             if not started:
-                stack.enter_context(_joined(address) if address else _embedded())
+                stack.enter_context(_joined(address) if address else _embedded(gpus))
                 started = True
-            return _map(function, items)
+            return _map(function, items, gpus > 0)
 
         yield mapper
 
 
-def _map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def _map(function: Callable[[Item], Result], items: Iterable[Item], gpu: bool) -> Iterator[Result]:
     import ray
 
-    task = ray.remote(_call)
+    gpu = gpu and "GPU" in ray.cluster_resources()
+    # Ray would otherwise start a new worker for each call that used a GPU.
+    task = ray.remote(num_gpus=int(gpu), max_calls=0)(_call)
     pending: deque[Any] = deque()
     limit = 4 * int(ray.cluster_resources()["CPU"])
     try:
@@ -64,7 +68,7 @@ def _call(function: Callable[[Item], Result], item: Item) -> Result:
 
 
 @contextmanager
-def _embedded() -> Iterator[None]:
+def _embedded(gpus: int) -> Iterator[None]:
     """A private Ray on loopback that contacts no other host.
 
     Turning usage statistics off is not enough. Ray still reports that they are off, asks the
@@ -95,7 +99,7 @@ def _embedded() -> Iterator[None]:
                 ray.init(
                     address="local",
                     num_cpus=usable_cores(),
-                    num_gpus=0,
+                    num_gpus=gpus,
                     include_dashboard=False,
                     object_store_memory=200 << 20,
                     logging_level=logging.ERROR,

@@ -9,7 +9,7 @@ import numpy as np
 
 from dataset_curation.alignment import shared_region, warp_rgb
 from dataset_curation.errors import UserError
-from dataset_curation.images.files import read_header
+from dataset_curation.images.files import Header, read_header
 from dataset_curation.images.geometry import resize
 from dataset_curation.images.rgb import decode_rgb, encode_rgb
 from dataset_curation.images.thermal import Calibration, ThermalImage, decode_thermal
@@ -42,7 +42,7 @@ class LoadedPair:
 
 
 def read_pair(files: PairFiles) -> tuple[bytes, bytes]:
-    return _named("RGB", files.rgb.name, files.rgb.read), _named(
+    return named("RGB", files.rgb.name, files.rgb.read), named(
         "thermal", files.thermal.name, files.thermal.read
     )
 
@@ -54,8 +54,8 @@ def load_pair(
     content = read_pair(files)
     at_least = None if preparation.columns else at_least
     suffix, shrink = PurePath(files.thermal.name).suffix, at_least is not None and at_least <= 64
-    rgb = _named("RGB", files.rgb.name, lambda: decode_rgb(content[0], at_least))
-    thermal = _named(
+    rgb = named("RGB", files.rgb.name, lambda: decode_rgb(content[0], at_least))
+    thermal = named(
         "thermal",
         files.thermal.name,
         lambda: decode_thermal(content[1], suffix, preparation.calibration, shrink),
@@ -63,10 +63,7 @@ def load_pair(
     header = read_header(content[0])
     rgb_shape, plain_rgb = header.shape, header.extension
     shape, plain_thermal = thermal.stored.shape, None
-    # Any other JPEG is a radiometric one, whose picture is not the data that was read.
-    picture = content[1].startswith(b"\xff\xd8") and thermal.stored.dtype == np.uint8
-    if picture or content[1].startswith(b"\x89PNG"):
-        thermal_header = read_header(content[1])
+    if thermal_header := picture_header(content[1], thermal):
         shape, plain_thermal = thermal_header.shape, thermal_header.extension
     if preparation.columns:
         kept = slice(*preparation.columns)
@@ -76,6 +73,13 @@ def load_pair(
         rgb_shape = shape = thermal.stored.shape
         plain_rgb = plain_thermal = None
     return LoadedPair(content, rgb, thermal, rgb_shape, shape, (plain_rgb, plain_thermal))
+
+
+def picture_header(content: bytes, thermal: ThermalImage) -> Header | None:
+    """The header of the file that `thermal` came from, if that is an ordinary PNG or JPEG."""
+    # Any other JPEG is a radiometric one, whose picture is not the data that was read.
+    picture = content.startswith(b"\xff\xd8") and thermal.stored.dtype == np.uint8
+    return read_header(content) if picture or content.startswith(b"\x89PNG") else None
 
 
 def prepared_members(pair: LoadedPair, matrix: np.ndarray | None) -> dict[str, bytes]:
@@ -99,7 +103,7 @@ def members(rgb: tuple[str, bytes], thermal: tuple[str, bytes]) -> dict[str, byt
     return {f"rgb.{rgb[0]}": rgb[1], f"thermal.{thermal[0]}": thermal[1]}
 
 
-def _named(side: str, name: str, action: Callable[[], Result]) -> Result:
+def named(side: str, name: str, action: Callable[[], Result]) -> Result:
     try:
         return action()
     except UserError as error:

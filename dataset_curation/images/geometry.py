@@ -1,5 +1,6 @@
 """Cropping and resizing, done one way for training, sampling and evaluation."""
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -15,6 +16,36 @@ def resize(pixels: np.ndarray, height: int, width: int, box: Box = WHOLE) -> np.
     return np.array(
         Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR, region)
     )
+
+
+def warp(
+    pixels: np.ndarray, matrix: np.ndarray, shape: tuple[int, int], labels: bool = False
+) -> np.ndarray:
+    """Move pixels by an affine `matrix` from their (x, y) to the result's, with 0 from outside.
+
+    Pixel centres are at whole numbers. Shrinking is antialiased, and `labels` are never mixed.
+    """
+    matrix = np.vstack([matrix[:2], [0, 0, 1]])
+    scale = abs(np.linalg.det(matrix)) ** 0.5
+    if scale < 0.7 and not labels:
+        before = np.array(pixels.shape[1::-1])
+        after = np.maximum((before * scale).round(), 1).astype(int)
+        pixels = cv2.resize(pixels, after, interpolation=cv2.INTER_AREA)
+        matrix = matrix @ scaling(before / after)
+    method = cv2.INTER_NEAREST if labels else cv2.INTER_LINEAR
+    return cv2.warpAffine(pixels, matrix[:2], shape[::-1], flags=method)
+
+
+def scaling(factor: float | np.ndarray, corner: tuple[float, float] = (0, 0)) -> np.ndarray:
+    """The 3 x 3 matrix that resizes, by one factor or two, what lies from pixel `corner` on."""
+    across, down = np.broadcast_to(factor, 2)
+    left, top = (0.5 - corner[0]) * across - 0.5, (0.5 - corner[1]) * down - 0.5
+    return np.array([[across, 0, left], [0, down, top], [0, 0, 1]])
+
+
+def moved(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """(..., 2) points under an affine matrix."""
+    return points @ matrix[:2, :2].T + matrix[:2, 2]
 
 
 def upright(values: np.ndarray, orientation: int) -> np.ndarray:

@@ -1,6 +1,11 @@
-"""The measurements that FLIR and DJI cameras store inside their JPEGs, behind the picture."""
+"""The measurements that FLIR and DJI cameras store behind a JPEG's picture, or in a `.seq`."""
 
 import io
+import os
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import Image
@@ -9,6 +14,9 @@ from dataset_curation.errors import UserError
 
 ZERO_CELSIUS = 273.15
 _EXPORT = "export a radiometric TIFF or a CSV of temperatures from the camera's own program"
+_FFF_HEADER = 64
+# The types of an FFF block's records.
+_PIXELS, _SETTINGS = 1, 32
 
 
 def is_flir(image: Image.Image) -> bool:
@@ -17,13 +25,10 @@ def is_flir(image: Image.Image) -> bool:
 
 def flir_celsius(
     image: Image.Image, content: bytes, emissivity: float | None, reflected: float | None
-) -> np.ndarray:
-    """Degrees Celsius at the sensor's size, with the file's settings unless they are given."""
+) -> tuple[np.ndarray, float]:
+    """Degrees Celsius at the sensor's size, and the air temperature that the file states."""
     import flyr
 
-    changes = {} if emissivity is None else {"emissivity": emissivity}
-    if reflected is not None:
-        changes["reflected_apparent_temperature"] = reflected + ZERO_CELSIUS
     unreadable = UserError(
         f"is a radiometric JPEG of a kind that cannot be read (DJI's XT2 writes one): {_EXPORT}"
     )
@@ -33,10 +38,66 @@ def flir_celsius(
     if not 100 <= int.from_bytes(header[28:32], "big") < 200:
         raise unreadable
     try:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return flyr.unpack(io.BytesIO(content)).adjust_metadata(**changes).celsius
+        return _degrees(flyr.unpack(io.BytesIO(content)), emissivity, reflected)
     except Exception:  # flyr raises whatever its parsing runs into.
         raise unreadable from None
+
+
+def flir_sequence(
+    path: Path, emissivity: float | None, reflected: float | None
+) -> Iterator[tuple[np.ndarray, float]]:
+    """Likewise for each frame of a `.seq`: FFF blocks end to end, each with a table of records."""
+    from flyr.thermal import parse_camera_info
+    from flyr.thermogram import FlyrThermogram
+
+    with path.open("rb") as file:
+        number = 0
+        while header := file.read(_FFF_HEADER):
+            number += 1
+            try:
+                records = _fff_records(file, header)
+                settings = parse_camera_info(io.BytesIO(records[_SETTINGS]), (0, 0, 0, 0))
+                mark, width, height = struct.unpack_from("<3H", records[_PIXELS])
+                if mark != 2:
+                    raise ValueError("its pixels are big-endian")
+                counts = np.frombuffer(records[_PIXELS], "<u2", width * height, offset=32)
+            except (ValueError, KeyError, struct.error):
+                raise UserError(
+                    f"is damaged, cut short or compressed at frame {number}: {_EXPORT}"
+                ) from None
+            thermogram = FlyrThermogram(counts.reshape(height, width).astype(np.int64), settings)
+            yield _degrees(thermogram, emissivity, reflected)
+
+
+def _fff_records(file: BinaryIO, header: bytes) -> dict[int, bytes]:
+    """The block's records by their type. The file is left at the block's end."""
+    start, size = file.tell() - len(header), os.fstat(file.fileno()).st_size
+    order = "<" if 100 <= int.from_bytes(header[20:24], "little") < 200 else ">"
+    table, count = struct.unpack_from(f"{order}2I", header, 24)
+    if not header.startswith(b"FFF\0") or count > 1000:
+        raise ValueError("no FFF block")
+    file.seek(start + table)
+    entries = list(struct.iter_unpack(f"{order}H10x2I12x", file.read(32 * count)))
+    end = max(
+        table + 32 * count, *(offset + length for kind, offset, length in entries if kind), 64
+    )
+    if start + end > size:
+        raise ValueError("cut short")
+    file.seek(start)
+    block = file.read(end)
+    return {kind: block[offset : offset + length] for kind, offset, length in entries if kind}
+
+
+def _degrees(
+    thermogram: Any, emissivity: float | None, reflected: float | None
+) -> tuple[np.ndarray, float]:
+    """With the file's settings, unless others are given."""
+    changes = {} if emissivity is None else {"emissivity": emissivity}
+    if reflected is not None:
+        changes["reflected_apparent_temperature"] = reflected + ZERO_CELSIUS
+    ambient = round(thermogram.metadata["atmospheric_temperature"] - ZERO_CELSIUS, 2)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return thermogram.adjust_metadata(**changes).celsius, ambient
 
 
 def dji_counts(image: Image.Image) -> np.ndarray | None:

@@ -19,6 +19,8 @@ from dataset_curation.schema import Schema
 THERMAL_SUFFIXES = SUFFIXES | {".csv", ".tsv", ".npy"}
 Unit = Literal["relative", "counts", "celsius"]
 Window = tuple[float, float]
+# The degrees Celsius that face models see as 0 to 1.
+FACE_WINDOW: Window = (20.0, 40.0)
 
 # Degrees Celsius are `factor * degrees + shift`.
 _TO_CELSIUS = {
@@ -26,6 +28,10 @@ _TO_CELSIUS = {
     "kelvin": (1.0, -radiometric.ZERO_CELSIUS),
     "fahrenheit": (5 / 9, -32 * 5 / 9),
 }
+
+
+class ColourError(UserError):
+    """The file is sound, but is a picture in colour."""
 
 
 class Calibration(Schema):
@@ -53,6 +59,11 @@ class Calibration(Schema):
         """From a command's options, which hold others too."""
         return cls.parse({key: options[key] for key in cls.model_fields}, "")
 
+    def refuse_units(self) -> None:
+        """For a file that holds its own calibration."""
+        if self.unit not in (None, "celsius") or self.scale != 1 or self.offset:
+            raise UserError("is calibrated already, so it takes no unit, scale or offset")
+
     def apply(self, stored: np.ndarray) -> "ThermalImage":
         """Numbers with no stated unit are never taken for degrees."""
         if self.emissivity is not None or self.reflected is not None:
@@ -75,12 +86,14 @@ class ThermalImage:
     """`stored` is (H, W) uint8, uint16 or float32, with NaN where nothing was measured.
 
     `relative` is 8-bit brightness, and `counts` are any other numbers without a calibration.
+    `ambient` is the air temperature in Celsius that the file's own tags state.
     """
 
     stored: np.ndarray
     unit: Unit
     scale: float = 1.0
     offset: float = 0.0
+    ambient: float | None = None
 
     @property
     def values(self) -> np.ndarray:
@@ -145,16 +158,11 @@ def decode_thermal(
         with open_image(content) as image:
             turn = orientation_of(image)
             if radiometric.is_flir(image):
-                if (
-                    calibration.unit not in (None, "celsius")
-                    or calibration.scale != 1
-                    or calibration.offset
-                ):
-                    raise UserError("is calibrated already, so it takes no unit, scale or offset")
-                celsius = radiometric.flir_celsius(
+                calibration.refuse_units()
+                celsius, ambient = radiometric.flir_celsius(
                     image, content, calibration.emissivity, calibration.reflected
                 )
-                return ThermalImage(one_channel(upright(celsius, turn)), "celsius")
+                return ThermalImage(one_channel(upright(celsius, turn)), "celsius", ambient=ambient)
             counts = radiometric.dji_counts(image)
             small = shrink and image.format == "JPEG" and min(image.size) >= 256
         values = _decode_picture(content, small) if counts is None else upright(counts, turn)
@@ -165,7 +173,7 @@ def one_channel(values: np.ndarray) -> np.ndarray:
     """(H, W) or gray (H, W, 3) of any number type as `ThermalImage.stored`."""
     if values.ndim == 3:
         if is_coloured(values):
-            raise UserError(
+            raise ColourError(
                 "is in colour (a palette, or an ordinary photograph), so its brightness is not "
                 "heat: export radiometric data or white-hot grayscale, and check that the RGB and "
                 "thermal inputs are not swapped"

@@ -1,20 +1,26 @@
-"""A style's histogram and overlays, drawn from a few of its stored pairs."""
+"""A style's histogram and overlays, drawn from a few of its stored samples."""
 
 import base64
 import hashlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from dataset_curation.errors import UserError
-from dataset_curation.images.geometry import resize
+from dataset_curation.images.drawing import as_picture, with_points
+from dataset_curation.images.geometry import moved, resize, scaling
 from dataset_curation.images.rgb import encode_rgb
+from dataset_curation.images.thermal import ThermalImage
 from dataset_curation.schema import Document
+from dataset_curation.shards.faces import Faces
 from dataset_curation.shards.manifest import Style
 from dataset_curation.shards.pairs import Pairs
 
 _SAMPLED, _OVERLAYS, _HEIGHT, _BINS = 12, 4, 240, 64
+# A sample's name, the values to count, and its picture.
+_Shown = tuple[str, ThermalImage, np.ndarray]
 
 
 class Preview(Document):
@@ -36,19 +42,18 @@ def style_preview(folder: Path, name: str, style: Style) -> Preview:
             return preview
     except UserError:
         pass
-    pairs = Pairs(folder, name, max(style.splits, key=style.count)).spread(_SAMPLED)
-    values, overlays = [], []
-    for index in range(len(pairs)):
-        rgb, thermal = pairs.measured(index)
-        values.append(thermal.values[::4, ::4][thermal.valid[::4, ::4]])
-        if index % -(-len(pairs) // _OVERLAYS) == 0:
-            overlays.append((pairs.names[index], _overlay(rgb, thermal.intensity(style.window))))
+    samples = list((_pairs if style.kind == "pairs" else _faces)(folder, name, style))
+    values = [image.values[::4, ::4][image.valid[::4, ::4]] for _, image, _ in samples]
+    overlays = [
+        (label, base64.b64encode(encode_rgb(picture, lossy=True)[1]).decode())
+        for label, _, picture in samples[:: -(-len(samples) // _OVERLAYS)]
+    ]
     every = np.concatenate(values)
     span = (0, 256) if style.unit == "relative" else np.percentile(every, [0.1, 99.9])
     counts, edges = np.histogram(every, _BINS, (span[0], span[1]))
     preview = Preview(
         of=of,
-        sampled=len(pairs),
+        sampled=len(samples),
         histogram=(counts / max(counts.max(), 1)).round(3).tolist(),
         span=(edges[0], edges[-1]),
         overlays=overlays,
@@ -57,12 +62,34 @@ def style_preview(folder: Path, name: str, style: Style) -> Preview:
     return preview
 
 
-def _overlay(rgb: np.ndarray, thermal: np.ndarray) -> str:
+def _pairs(folder: Path, name: str, style: Style) -> Iterator[_Shown]:
     """RGB, thermal as models see it, and the thermal image's edges drawn over the RGB."""
-    size = _HEIGHT, int(np.clip(_HEIGHT * rgb.shape[1] / rgb.shape[0], 60, 4 * _HEIGHT))
-    rgb, gray = resize(rgb, *size), resize(thermal, *size)
-    stretched = cv2.normalize(np.sqrt(gray), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
-    marked = rgb.copy()
-    marked[cv2.Canny(cv2.GaussianBlur(stretched, (3, 3), 0), 60, 140) > 0] = (0, 255, 200)
-    shown = np.dstack([(gray * 255).round().astype(np.uint8)] * 3)
-    return base64.b64encode(encode_rgb(np.hstack([rgb, shown, marked]), lossy=True)[1]).decode()
+    pairs = Pairs(folder, name, max(style.splits, key=style.count)).spread(_SAMPLED)
+    for index, label in enumerate(pairs.names):
+        rgb, thermal = pairs.measured(index)
+        rgb, gray = _fitted(rgb), _fitted(thermal.intensity(style.window))
+        stretched = cv2.normalize(np.sqrt(gray), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+        marked = rgb.copy()
+        marked[cv2.Canny(cv2.GaussianBlur(stretched, (3, 3), 0), 60, 140) > 0] = (0, 255, 200)
+        yield label, thermal, np.hstack([rgb, as_picture(gray), marked])
+
+
+def _faces(folder: Path, name: str, style: Style) -> Iterator[_Shown]:
+    """The image, its mask, and its points of each convention."""
+    faces = Faces(folder, name, max(style.splits, key=style.count)).spread(_SAMPLED)
+    for face in faces:
+        if isinstance(face.image, ThermalImage):
+            values, picture = face.image, as_picture(face.image.intensity(style.window))
+        else:
+            values, picture = ThermalImage(face.image[..., 1], "relative"), face.image
+        panels = [_fitted(picture)]
+        if face.mask is not None:
+            panels.append(_fitted(cv2.applyColorMap(face.mask * 13, cv2.COLORMAP_TURBO)[..., ::-1]))
+        matrix = scaling(np.divide(panels[0].shape[1::-1], picture.shape[1::-1]))
+        panels += [with_points(panels[0], moved(each, matrix)) for each in face.points.values()]
+        yield face.name, values, np.hstack(panels)
+
+
+def _fitted(image: np.ndarray) -> np.ndarray:
+    width = int(np.clip(_HEIGHT * image.shape[1] / image.shape[0], 60, 4 * _HEIGHT))
+    return resize(image, _HEIGHT, width)

@@ -1,6 +1,7 @@
 """`manifest.json`: what a curated folder holds. Written last, it names only whole shards."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -13,6 +14,7 @@ from dataset_curation.splits import Split
 
 MANIFEST = "manifest.json"
 Scaling = Literal["none", "dataset", "fixed", "image"]
+Kind = Literal["pairs", "rgb_faces", "thermal_faces", "textures"]
 
 
 class Shard(Schema):
@@ -60,12 +62,14 @@ class Rig(Schema):
 
 
 class Style(Schema):
-    """One camera or look.
+    """One camera or look, or by `kind` a set of single images. `terms` bind what is made of it.
 
     `window` is the range of values that models see as 0 to 1. By `scaling` it is `none` (all of
     8 bits), `dataset` (percentiles of the training images), `fixed`, or each `image`'s own.
     """
 
+    kind: Kind = "pairs"
+    terms: list[str] = []
     splits: dict[Split, list[Shard]] = {}
     unit: Unit = "relative"
     scaling: Scaling = "none"
@@ -89,9 +93,14 @@ class Manifest(Document):
             raise UserError(f"{folder} has no {MANIFEST}: run `thermalgen curate` on raw images")
         return cls.read(folder / MANIFEST)
 
-    def style(self, name: str) -> Style:
+    def of_kind(self, *kinds: Kind) -> dict[str, Style]:
+        return {name: style for name, style in self.styles.items() if style.kind in kinds}
+
+    def style(self, name: str, kinds: Sequence[Kind] = ("pairs",)) -> Style:
         if name not in self.styles:
             raise UserError(f"unknown style '{name}'; the data has: {', '.join(self.styles)}")
+        if (kind := self.styles[name].kind) not in kinds:
+            raise UserError(f"style '{name}' holds {kind}, where {' or '.join(kinds)} are needed")
         return self.styles[name]
 
 

@@ -11,7 +11,7 @@ from thermalgen.cli.shell import PATH, calibration_options, metres, options, rep
 if TYPE_CHECKING:
     from dataset_curation.addition import Outcome, Target
 
-_output = options(
+output_options = options(
     click.option("--out", required=True, help="The data folder or fsspec URL to make or add to."),
     click.option("--ray-address", help="A Ray cluster to work on.  [default: an embedded one]"),
 )
@@ -47,7 +47,7 @@ def curate() -> None:
     "--thermal", type=PATH, required=True, help="Folder of thermal files; may be the same."
 )
 @_style
-@_output
+@output_options
 @click.option("--rgb-suffix", help="The RGB stems' ending, if not a usual one such as _rgb or _W.")
 @click.option("--thermal-suffix", help="The thermal stems' ending, if not such as _tir or _T.")
 @_align
@@ -64,7 +64,7 @@ def pairs(rgb: Path, thermal: Path, align: bool, **given: Any) -> None:
     preparation = Preparation(calibration=Calibration.among(given), align=align)
     listing = list_pairs(rgb, thermal, given["split"], given["rgb_suffix"], given["thermal_suffix"])
     with ray_mapper(given["ray_address"]) as mapper:
-        _announce(curate_listing(listing, _target(given), preparation, mapper), given["out"])
+        announce(curate_listing(listing, _target(given), preparation, mapper), given["out"])
 
 
 @curate.command()
@@ -77,7 +77,7 @@ def pairs(rgb: Path, thermal: Path, align: bool, **given: Any) -> None:
 )
 @click.option("--thermal", type=PATH, required=True, help="A thermal raster.")
 @_style
-@_output
+@output_options
 @click.option("--resolution", type=metres, help="Metres a pixel.  [default: the coarser file's]")
 @click.option("--tile", type=click.IntRange(16, 4096), default=512, help="A tile's side in pixels.")
 @click.option("--stride", type=metres, help="Metres between tiles.  [default: 35/512 of a tile]")
@@ -92,13 +92,13 @@ def orthomosaic(rgb: tuple[Path, ...], thermal: Path, **given: Any) -> None:
     shape = {key: given[key] for key in ("split", "resolution", "tile", "stride")}
     cut = cut_orthomosaic(rgb, thermal, **shape, calibration=Calibration.among(given))
     with ray_mapper(given["ray_address"]) as mapper:
-        _announce(curate_cuts([cut], _target(given), mapper), given["out"])
+        announce(curate_cuts([cut], _target(given), mapper), given["out"])
 
 
 @curate.command()
 @click.argument("name")
 @click.argument("raw", type=PATH)
-@_output
+@output_options
 @_align
 def dataset(name: str, raw: Path, align: bool, **given: Any) -> None:
     """Add a published dataset from its unpacked download. See `thermalgen datasets`."""
@@ -111,12 +111,12 @@ def dataset(name: str, raw: Path, align: bool, **given: Any) -> None:
         raise UserError(f"--align is for pairs of frames, and {name} is made of registered maps")
     with ray_mapper(given["ray_address"]) as mapper:
         target = _target(given | {"style": name})
-        _announce(curate_dataset(entry, raw, target, mapper, align), given["out"])
+        announce(curate_dataset(entry, raw, target, mapper, align), given["out"])
 
 
 @curate.command("all")
 @click.argument("root", metavar="RAW_ROOT", type=PATH)
-@_output
+@output_options
 def every(root: Path, **given: Any) -> None:
     """Add each published dataset that has a folder in RAW_ROOT."""
     from dataset_curation.datasets import AbsentError, curate_dataset, find_downloads
@@ -128,7 +128,7 @@ def every(root: Path, **given: Any) -> None:
         for name, raw in find_downloads(root):
             try:
                 target = _target(given | {"style": name})
-                _announce(curate_dataset(catalogue()[name], raw, target, mapper), given["out"])
+                announce(curate_dataset(catalogue()[name], raw, target, mapper), given["out"])
                 done.append(name)
             except AbsentError as error:
                 click.echo(f"Skipped: {error}", err=True)
@@ -145,7 +145,7 @@ def every(root: Path, **given: Any) -> None:
 @curate.command()
 @click.argument("folder", type=PATH)
 @_style
-@_output
+@output_options
 def shards(folder: Path, **given: Any) -> None:
     """Add tars of <key>.color.png and <key>.thermal.png, as the paper's authors write them.
 
@@ -159,7 +159,7 @@ def shards(folder: Path, **given: Any) -> None:
 
     listing = list_archives(list_images(folder, {".tar"}), given["split"])
     with ray_mapper(given["ray_address"]) as mapper:
-        _announce(curate_listing(listing, _target(given), Preparation(), mapper), given["out"])
+        announce(curate_listing(listing, _target(given), Preparation(), mapper), given["out"])
 
 
 def _target(given: dict[str, Any]) -> "Target":
@@ -169,7 +169,7 @@ def _target(given: dict[str, Any]) -> "Target":
     return Target(locate(given["out"]), given["style"], given.get("scaling"), given.get("window"))
 
 
-def _announce(outcome: "Outcome", out: str) -> None:
+def announce(outcome: "Outcome", out: str) -> None:
     from dataset_curation.report.page import REPORT
 
     report = f"{out.rstrip('/')}/{REPORT}"
@@ -178,8 +178,9 @@ def _announce(outcome: "Outcome", out: str) -> None:
     for warning in outcome.warnings:
         click.echo(f"Warning: {outcome.style}: {warning}", err=True)
     splits = ", ".join(f"{count} {name}" for name, count in outcome.added.items())
+    noun = "pairs" if outcome.stored.kind == "pairs" else "images"
     lines = [
-        f"{outcome.style}: added {sum(outcome.added.values())} pairs{splits and f' ({splits})'}; "
+        f"{outcome.style}: added {sum(outcome.added.values())} {noun}{splits and f' ({splits})'}; "
         f"{outcome.present} were there already; {len(problems)} rejected"
     ]
     if "gap" in outcome.added:
@@ -190,4 +191,4 @@ def _announce(outcome: "Outcome", out: str) -> None:
     for rig in outcome.rigs:
         apart = "" if rig.error is None else f" ({rig.error} px apart)"
         lines.append(f"{rig.name}: {rig.verdict}{apart}")
-    click.echo("\n  ".join([*lines, f"Report: {report}"]))
+    click.echo("\n  ".join([*lines, *outcome.stored.terms, f"Report: {report}"]))

@@ -48,7 +48,7 @@ def _folder(path: Path) -> dict[str, Any]:
         name: {
             "pairs": {split: style.count(split) for split in style.splits},
             "bytes": sum(shard.bytes for shards in style.splits.values() for shard in shards),
-            **style.model_dump(include={"unit", "scaling", "window", "warnings"}),
+            **style.model_dump(include={"kind", "terms", "unit", "scaling", "window", "warnings"}),
             "rejected": len(style.rejections),
             "rigs": [rig.model_dump(exclude={"matrix"}) for rig in style.rigs],
         }

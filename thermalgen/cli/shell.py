@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import click
+from click.core import ParameterSource
 from click.decorators import FC
 
 from dataset_curation.errors import UserError
@@ -61,6 +62,15 @@ def run(command: click.Command) -> None:
         _fail(f"{error.strerror}: {error.filename}" if error.filename else str(error))
     except click.Abort:
         sys.exit(130)
+
+
+def refuse_options(what: str, *names: str) -> None:
+    """Refuse those of the running command's options that would be ignored for `what`."""
+    context = click.get_current_context()
+    for option in context.command.params:
+        given = context.get_parameter_source(option.name or "") != ParameterSource.DEFAULT
+        if given and option.name in names:
+            raise UserError(f"{option.opts[0]} does not apply to {what}")
 
 
 def report_problems(heading: str, problems: Sequence[str], rest: str | None = None) -> None:

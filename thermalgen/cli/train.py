@@ -1,5 +1,7 @@
 """`thermalgen train`, whose commands are also the launchers."""
 
+from importlib import import_module
+
 import click
 
 _HELP = """{summary}
@@ -11,21 +13,19 @@ The model is exported to RUN/model. The same command continues a stopped run.
 """
 
 
-def _command(task: str, summary: str) -> click.Command:
+def training_command(task: str, summary: str, package: str = "thermalgen") -> click.Command:
     @click.command(task, help=_HELP.format(summary=summary))
     @click.help_option("-h", "--help")
     @click.argument("arguments", nargs=-1, metavar="[RECIPE] data=DATA out=RUN [KEY=VALUE]...")
     def command(arguments: tuple[str, ...]) -> None:
-        from thermalgen.tasks.catalogue import run_task
-
-        run_task(task, arguments)
+        import_module(f"{package}.tasks.catalogue").run_task(task, arguments)
 
     return command
 
 
-train_vae = _command("vae", "Train a KL-VAE.")
-train_sit = _command("sit", "Train the flow model. vae=MODEL names its thermal VAE.")
-train_style = _command("style", "Teach the model init_from=MODEL one more style.")
+train_vae = training_command("vae", "Train a KL-VAE.")
+train_sit = training_command("sit", "Train the flow model. vae=MODEL names its thermal VAE.")
+train_style = training_command("style", "Teach the model init_from=MODEL one more style.")
 train = click.Group(
     "train", [train_vae, train_sit, train_style], help="Train a VAE, the flow model or a new style."
 )

@@ -30,13 +30,13 @@ def as_rgb_arrays(images: ImageInput | Iterable[ImageInput]) -> list[np.ndarray]
     batched = isinstance(images, np.ndarray | Tensor) and images.ndim == 4
     single = isinstance(images, ImageInput) or not isinstance(images, Iterable)
     each: Iterable = [images] if single and not batched else images  # type: ignore[assignment]
-    arrays = [_as_rgb(image) for image in each]
+    arrays = [as_rgb(image) for image in each]
     if not arrays:
         raise UserError("no images were given")
     return arrays
 
 
-def _as_rgb(image: ImageInput) -> np.ndarray:
+def as_rgb(image: ImageInput) -> np.ndarray:
     if isinstance(image, str | PathLike):
         try:
             return decode_rgb(read_bytes(Path(image)))

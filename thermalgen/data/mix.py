@@ -76,7 +76,8 @@ class Mix:
     def __init__(self, folder: Path, weights: Mapping[str, float] | None, seed: int) -> None:
         manifest = Manifest.of(folder)
         if weights is None:
-            weights = {name: 1.0 for name, style in manifest.styles.items() if style.count("train")}
+            styles = manifest.of_kind("pairs")
+            weights = {name: 1.0 for name, style in styles.items() if style.count("train")}
         for name in weights:
             if not manifest.style(name).count("train"):
                 raise UserError(f"style '{name}' has no train split in {folder}")

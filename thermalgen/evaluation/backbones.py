@@ -3,7 +3,6 @@
 A metric is computed with its own network's real weights or not at all.
 """
 
-import pickle
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +17,7 @@ from torch.nn import functional as F
 from dataset_curation.errors import UserError
 from dataset_curation.files import sha256_of
 from thermalgen.models.perceptual import VGG16, lpips_from
-from thermalgen.models.storage import find_model, read_tensors
+from thermalgen.models.storage import find_model, read_state
 
 PLAIN = ("psnr", "ssim", "hot")
 BACKBONE_OF = {
@@ -117,24 +116,15 @@ def _load(found: Backbones, metric: str, path: Path, device: torch.device) -> No
     if backbone == "dinov2":
         found.extractors[backbone] = _dinov2(file.parent, device)
     elif backbone == "inception":
-        found.extractors[backbone] = _inception(_state(file), file, device)
+        found.extractors[backbone] = _inception(read_state(file), file, device)
     else:
-        network = lpips_from("alex" if backbone == "alexnet" else "vgg", _state(file), file).to(
+        network = lpips_from("alex" if backbone == "alexnet" else "vgg", read_state(file), file).to(
             device
         )
         found.distances[metric] = lambda a, b: network(
             a.to(device), b.to(device), normalize=True
         ).flatten()
     found.hashes[backbone] = sha256_of(file)[:12]
-
-
-def _state(path: Path) -> dict[str, Tensor]:
-    if path.suffix == ".safetensors":
-        return read_tensors(path)
-    try:
-        return dict(torch.load(path, "cpu", weights_only=True))
-    except (pickle.UnpicklingError, RuntimeError, EOFError, TypeError, ValueError, KeyError):
-        raise UserError(f"{path} is damaged, or holds more than plain tensors") from None
 
 
 def _inception(state: dict[str, Tensor], source: Path, device: torch.device) -> Callable:

@@ -53,8 +53,8 @@ def kernel_distance(first: Features, second: Features) -> float:
     from torch_fidelity.metric_kid import KEY_METRIC_KID_MEAN, kid_features_to_metric
 
     samples = [torch.from_numpy(each.sample()) for each in (first, second)]
-    size = min(len(samples[0]), _KERNEL_SUBSET)
-    subsets = 100 if len(samples[0]) > size else 1
+    size = min(*map(len, samples), _KERNEL_SUBSET)
+    subsets = 100 if max(map(len, samples)) > size else 1
     scores = kid_features_to_metric(
         *samples, kid_subsets=subsets, kid_subset_size=size, verbose=False
     )

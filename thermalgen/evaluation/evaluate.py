@@ -127,7 +127,7 @@ def evaluate(
 
 def _choose(data: Path, subject: Subject, protocol: Protocol, notes: list[str]) -> list[Pairs]:
     chosen, left_out = [], []
-    for style in dict.fromkeys(protocol.styles or Manifest.of(data).styles):
+    for style in dict.fromkeys(protocol.styles or Manifest.of(data).of_kind("pairs")):
         pairs = open_split(data, style, protocol.split)
         if not len(pairs):
             left_out.append(f"style '{style}' has no {protocol.split} split in {data}")

@@ -15,7 +15,7 @@ _MIN_POINTS = 10
 def sweep_curves(table: Table) -> bytes:
     """A panel for each metric, with a line for each style."""
     metrics = computed(table)
-    figure, panels = _figure(len(metrics))
+    figure, panels = new_figure(len(metrics))
     for metric, panel in zip(metrics, panels, strict=False):
         for style in dict.fromkeys(row["style"] for row in table):
             rows = [row for row in table if row["style"] == style and metric in row]
@@ -24,7 +24,7 @@ def sweep_curves(table: Table) -> bytes:
         better = "higher" if metric in HIGHER_IS_BETTER else "lower"
         panel.set(title=f"{metric} ({better} is better)", xlabel="guidance scale")
     panels[0].legend()
-    return _png(figure)
+    return figure_png(figure)
 
 
 def feature_maps(groups: Mapping[str, Mapping[str, np.ndarray]]) -> bytes | None:
@@ -34,7 +34,7 @@ def feature_maps(groups: Mapping[str, Mapping[str, np.ndarray]]) -> bytes | None
     groups = {t: sets for t, sets in groups.items() if sum(map(len, sets.values())) >= _MIN_POINTS}
     if not groups:
         return None
-    figure, panels = _figure(len(groups))
+    figure, panels = new_figure(len(groups))
     for (title, sets), panel in zip(groups.items(), panels, strict=False):
         features = np.concatenate(list(sets.values()))
         points = TSNE(perplexity=min(30, len(features) / 4), random_state=0).fit_transform(features)
@@ -43,10 +43,10 @@ def feature_maps(groups: Mapping[str, Mapping[str, np.ndarray]]) -> bytes | None
             panel.scatter(*part.T, s=9, alpha=0.75, label=name)
         panel.set(title=title, xticks=[], yticks=[])
         panel.legend(fontsize=8)
-    return _png(figure)
+    return figure_png(figure)
 
 
-def _figure(count: int) -> tuple[Any, list[Any]]:
+def new_figure(count: int) -> tuple[Any, list[Any]]:
     from matplotlib.figure import Figure
 
     columns = min(count, 3)
@@ -55,7 +55,7 @@ def _figure(count: int) -> tuple[Any, list[Any]]:
     return figure, [figure.add_subplot(rows, columns, n + 1) for n in range(count)]
 
 
-def _png(figure: Any) -> bytes:
+def figure_png(figure: Any) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100)
     return buffer.getvalue()

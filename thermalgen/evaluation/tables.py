@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dataset_curation.sources.catalogue import catalogue
+from dataset_curation.tables import aligned
 from thermalgen.evaluation.backbones import BACKBONE_OF, PLAIN
 
 Table = Sequence[Mapping[str, Any]]
@@ -73,13 +74,7 @@ def as_latex(table: Table) -> str:
 
 def as_text(table: Table) -> str:
     lines = _cells(table)
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join(
-        "  ".join(
-            text.rjust(widths[n]) if n > 1 else text.ljust(widths[n]) for n, text in enumerate(line)
-        )
-        for line in lines
-    )
+    return aligned(lines, [column < 2 for column in range(len(lines[0]))])
 
 
 def _cells(table: Table) -> list[list[str]]:

@@ -15,11 +15,12 @@ from dataset_curation.errors import UserError
 from dataset_curation.images.files import SUFFIXES, list_images, read_bytes
 from dataset_curation.images.geometry import resize
 from dataset_curation.images.rgb import decode_rgb
+from dataset_curation.images.video import VIDEO_SUFFIXES
 from dataset_curation.progress import progress_bar
 from thermalgen.evaluation.sheets import draw_sheet
 from thermalgen.jobs.pictures import Rendering, is_marked, write_picture
 from thermalgen.jobs.translator import Translator
-from thermalgen.jobs.video import VIDEO_SUFFIXES, is_marked_video, translate_video, video_suffix
+from thermalgen.jobs.video import is_marked_video, translate_video, video_suffix
 
 SHEET_SCALES = (1.0, 2.0, 4.0, 8.0)
 _BATCH_PIXELS = 64_000_000

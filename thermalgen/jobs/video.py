@@ -11,13 +11,10 @@ import numpy as np
 
 from dataset_curation.errors import UserError
 from dataset_curation.files import replacing
+from dataset_curation.images.video import reading_video, upright_frames
 from dataset_curation.progress import progress_bar
 from thermalgen.jobs.pictures import Rendering
 from thermalgen.jobs.translator import Translator
-
-VIDEO_SUFFIXES = frozenset({".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm"})
-# Without this list, a playlist under a video's name could make FFmpeg open other files and URLs.
-_CONTAINERS = {"format_whitelist": "mov,avi,matroska", "protocol_whitelist": "file"}
 
 
 def video_suffix(rendering: Rendering) -> str:
@@ -26,12 +23,10 @@ def video_suffix(rendering: Rendering) -> str:
 
 
 def is_marked_video(path: Path) -> bool:
-    import av
-
     try:
-        with av.open(str(path.absolute()), options=_CONTAINERS) as video:
+        with reading_video(path) as video:
             return any('"synthetic": true' in value for value in video.metadata.values())
-    except av.FFmpegError:
+    except UserError:
         return False
 
 
@@ -41,18 +36,13 @@ def translate_video(
     """Frames keep their size and times, and are turned upright. Sound is not copied."""
     import av
 
-    try:
-        with (
-            av.open(str(source.absolute()), options=_CONTAINERS) as reader,
-            replacing(target) as partial,
-        ):
-            if not reader.streams.video:
-                raise UserError("has no video stream")
-            with av.open(str(partial), "w", "mp4" if rendering.bits == 8 else "matroska") as writer:
-                writer.metadata["comment"] = json.dumps(translator.facts())
-                _copy(translator, reader, writer, rendering, source.name)
-    except av.FFmpegError as error:
-        raise UserError(f"cannot be read as a video: {error.strerror}") from None
+    with (
+        reading_video(source) as reader,
+        replacing(target) as partial,
+        av.open(str(partial), "w", "mp4" if rendering.bits == 8 else "matroska") as writer,
+    ):
+        writer.metadata["comment"] = json.dumps(translator.facts())
+        _copy(translator, reader, writer, rendering, source.name)
 
 
 def _copy(
@@ -64,7 +54,7 @@ def _copy(
     rate = source.guessed_rate or Fraction(25)
     layout = "rgb24" if rendering.palette else "gray" if rendering.bits == 8 else "gray16le"
     with progress_bar(name, source.frames or None, unit="frame") as bar:
-        for time, thermal in _translated(translator, reader.decode(source), rate):
+        for time, thermal in _translated(translator, upright_frames(reader), rate):
             if stream is None:
                 stream = writer.add_stream("libx264" if rendering.bits == 8 else "ffv1", rate)
                 stream.height, stream.width = thermal.shape
@@ -90,16 +80,14 @@ def _copy(
 
 
 def _translated(
-    translator: Translator, frames: Iterator[Any], rate: Fraction
+    translator: Translator, frames: Iterator[tuple[Any, np.ndarray]], rate: Fraction
 ) -> Iterator[tuple[Fraction, np.ndarray]]:
     pipe, first, latest = translator.pipe, None, -1 / rate
     while batch := list(islice(frames, 1 if translator.tile else translator.batch_size)):
-        first = first or batch[0]
-        same = {"width": first.width, "height": first.height, "format": "rgb24"}
-        images = [np.rot90(frame.to_ndarray(**same), first.rotation // 90) for frame in batch]
+        first, images = first or batch[0][0], [pixels for _, pixels in batch]
         size = pipe.working_size(*images[0].shape[:2], tile=translator.tile)
         noise = pipe.noise(translator.seed, "video", *size).expand(len(batch), -1, -1, -1)
-        for frame, thermal in zip(batch, translator(images, noise), strict=True):
+        for (frame, _), thermal in zip(batch, translator(images, noise), strict=True):
             # Some containers give no times, or give them out of order.
             known = frame.pts is not None and first.pts is not None
             time = (frame.pts - first.pts) * frame.time_base if known else latest

@@ -1,6 +1,7 @@
 """Finding, reading and writing model folders: JSON and safetensors, never pickles."""
 
 import hashlib
+import pickle
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -44,6 +45,21 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         raise UserError(f"weights {path} are missing, truncated or damaged: {error}") from None
 
 
+def read_state(path: Path) -> dict[str, Tensor]:
+    """Someone else's weights: safetensors, or a `torch.save` of plain tensors."""
+    if path.suffix == ".safetensors":
+        return read_tensors(path)
+    try:
+        state = dict(torch.load(path, "cpu", weights_only=True))
+        if all(isinstance(k, str) and isinstance(v, Tensor) for k, v in state.items()):
+            return state
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except (pickle.UnpicklingError, RuntimeError, EOFError, TypeError, ValueError, LookupError):
+        pass
+    raise UserError(f"{path} is damaged, or holds more than plain tensors")
+
+
 def write_tensors(
     tensors: Mapping[str, Tensor], path: Path, metadata: Mapping[str, str] = {}
 ) -> None:
@@ -70,7 +86,10 @@ def assign_weights(network: nn.Module, tensors: Mapping[str, Tensor], source: Pa
                 f"{found.get(name, 'absent')} where {wanted.get(name, 'nothing')} is expected"
             )
     # Copied, because the tensors map a file that a running job may replace.
-    copies = {name: tensor.to(torch.float32, copy=True) for name, tensor in tensors.items()}
+    copies = {
+        name: tensor.to(torch.float32 if tensor.is_floating_point() else tensor.dtype, copy=True)
+        for name, tensor in tensors.items()
+    }
     network.load_state_dict(copies, assign=True)
 
 
@@ -78,7 +97,7 @@ def weights_hash(network: nn.Module) -> str:
     digest = hashlib.sha256()
     for name, tensor in sorted(network.state_dict().items()):
         digest.update(name.encode())
-        digest.update(tensor.cpu().contiguous().numpy())
+        digest.update(tensor.cpu().contiguous().flatten().numpy())
     return digest.hexdigest()
 
 

@@ -25,12 +25,12 @@ from thermalgen.pipeline import Sampling, ThermalGenPipeline
 from thermalgen.tasks.latents import LatentCache, LatentSettings
 from thermalgen.tasks.validation import validate_styles
 from thermalgen.training.engine import Engine
-from thermalgen.training.recipe import Recipe
+from thermalgen.training.recipe import PairRecipe
 from thermalgen.training.task import Examples, Validation
 
 
-class FlowRecipe(Recipe):
-    MAY_CHANGE: ClassVar[frozenset[str]] = Recipe.MAY_CHANGE | {"latents.dir"}
+class FlowRecipe(PairRecipe):
+    MAY_CHANGE: ClassVar[frozenset[str]] = PairRecipe.MAY_CHANGE | {"latents.dir"}
 
     time_shift: PositiveFloat = 1.0
     latents: LatentSettings = LatentSettings()

@@ -26,7 +26,7 @@ from thermalgen.data.augment import random_view
 from thermalgen.data.loader import Batch, load_batches
 from thermalgen.data.mix import Draw, Mix
 from thermalgen.training.engine import Engine
-from thermalgen.training.recipe import Location, Recipe
+from thermalgen.training.recipe import Location, PairRecipe
 
 _SHARD_SAMPLES = 512
 _ENCODED_TOGETHER = 16
@@ -81,7 +81,7 @@ class LatentCache:
     def __init__(
         self,
         mix: Mix,
-        recipe: Recipe,
+        recipe: PairRecipe,
         settings: LatentSettings,
         engine: Engine,
         encode: Callable[[Batch], Batch],

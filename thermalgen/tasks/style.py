@@ -173,7 +173,7 @@ class StyleTask:
 def _choose_style(manifest: Manifest, base: Generator, recipe: StyleRecipe) -> str:
     if recipe.mix is not None:
         raise UserError("a style is trained on one of the data's styles: use style=, not mix=")
-    trainable = [name for name, style in manifest.styles.items() if style.count("train")]
+    trainable = [name for name, style in manifest.of_kind("pairs").items() if style.count("train")]
     new = [name for name in trainable if name not in base.styles] or trainable
     if recipe.style is None and len(new) != 1:
         raise UserError(f"choose one of the data's styles with style=: {', '.join(trainable)}")

@@ -26,7 +26,7 @@ from thermalgen.models.storage import staged, weights_hash
 from thermalgen.models.vae import VaeShape, build_vae, load_vae, vae_blocks
 from thermalgen.tasks.validation import validate_styles
 from thermalgen.training.engine import Engine
-from thermalgen.training.recipe import Location, Recipe
+from thermalgen.training.recipe import Location, PairRecipe
 from thermalgen.training.task import Examples, Validation
 
 
@@ -38,7 +38,7 @@ class VaeLoss(Schema):
     gan: NonNegativeFloat = 0.0
 
 
-class VaeRecipe(Recipe):
+class VaeRecipe(PairRecipe):
     """The VAE is `init_from`'s, or else a new one of shape `model`."""
 
     modality: Literal["thermal", "rgb"] = "thermal"

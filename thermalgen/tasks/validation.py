@@ -7,13 +7,13 @@ from thermalgen.data.mix import Mix
 from thermalgen.evaluation.scoring import Predictor, score
 from thermalgen.evaluation.sheets import draw_sheet
 from thermalgen.training.engine import Engine
-from thermalgen.training.recipe import Recipe
+from thermalgen.training.recipe import PairRecipe
 from thermalgen.training.task import Validation
 
 
 def validate_styles(
     mix: Mix,
-    recipe: Recipe,
+    recipe: PairRecipe,
     engine: Engine,
     predictor: Callable[[Pairs], Predictor],
     truth_of: Predictor = lambda views: views.thermal,

@@ -182,10 +182,11 @@ class _Run:
 
     def _validate(self, state: TrainingState) -> None:
         """Score the averaged model, and export it unless an earlier one was chosen over it."""
-        network, select = state.average.network, self.recipe.validation.select
+        network, select = state.averaged(), self.recipe.validation.select
         result = self.task.validate(network)
         by_style = result.scores.values()
-        means = {name: fmean(each[name] for each in by_style) for name in next(iter(by_style), {})}
+        names = dict.fromkeys(name for each in by_style for name in each)
+        means = {name: fmean(each[name] for each in by_style if name in each) for name in names}
         if means:
             shown = ", ".join(f"{name} {value:.3f}" for name, value in means.items())
             self.ranks.say(f"Step {state.step} validation: {shown}")
@@ -195,7 +196,8 @@ class _Run:
                 values |= {f"val/{style}/{name}": value for name, value in scores.items()}
             self._log(state.step, values, result.sheet)
         score, best = means.get(select) if select else None, self.validated.best
-        if score is None or best is None or score >= best:
+        sign = self.recipe.SCORES[select] if select else 1
+        if score is None or best is None or sign * score >= sign * best:
             best = score if score is not None and math.isfinite(score) else None
             self.ranks.on_main(lambda: self.task.export(network, self.folder / "model"))
         self.validated = _Validated(step=state.step, best=best)

@@ -67,7 +67,8 @@ def peak_images_per_second(
     task: Task, examples: Examples, engine: Engine, side: int = 8192
 ) -> float:
     """The device's measured rate of matrix products, over the operations that one image takes."""
-    (batch,) = load_batches(examples.at, [[0]], engine.device, workers=0)
+    images = 2  # Batch normalization refuses one.
+    (batch,) = load_batches(examples.at, [range(images)], engine.device, workers=0)
     with FlopCounterMode(display=False) as counter, torch.compiler.set_stance("force_eager"):
         with engine.autocast():
             loss = task.losses(task.model, batch)["loss"]
@@ -80,4 +81,4 @@ def peak_images_per_second(
         began = time.perf_counter()
         (matrix @ matrix)[0, 0].item()
         fastest = min(fastest, time.perf_counter() - began)
-    return 2 * side**3 / fastest / counter.get_total_flops()
+    return images * 2 * side**3 / fastest / counter.get_total_flops()

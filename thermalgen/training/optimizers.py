@@ -80,6 +80,12 @@ def _orthogonalize(matrices: Tensor) -> Tensor:
     return x.float()
 
 
+def batch_statistics(network: nn.Module) -> dict[str, Tensor]:
+    """What batch normalization learns without gradients."""
+    ours = ("running_mean", "running_var")
+    return {name: buffer for name, buffer in network.named_buffers() if name.endswith(ours)}
+
+
 class Average:
     """An exponential moving average of a network, in float32.
 
@@ -91,14 +97,27 @@ class Average:
         self.network = copy.deepcopy(network).eval().requires_grad_(False)
         self._decay, self._fused = decay, fused
         self._averaged = dict(zip(network.parameters(), self.network.parameters(), strict=True))
+        self._source, self._has_statistics = network, bool(batch_statistics(network))
 
     @torch.no_grad()
     def update(self, parameters: Sequence[nn.Parameter], step: int) -> None:
         """Take in `parameters` as they are after update number `step`, counted from 0."""
+        self._move([self._averaged[parameter] for parameter in parameters], [*parameters], step)
+
+    @torch.no_grad()
+    def update_statistics(self, step: int) -> None:
+        """Likewise the batch statistics. Those that a skipped step spoilt are put back."""
+        if self._has_statistics:
+            means, latest = ([*batch_statistics(n).values()] for n in (self.network, self._source))
+            now = torch.cat(latest)
+            sound = torch.where(now.isfinite(), now, torch.cat(means))
+            torch._foreach_copy_(latest, sound.split([len(each) for each in latest]))
+            self._move(means, latest, step)
+
+    def _move(self, means: list[Tensor], latest: list[Tensor], step: int) -> None:
         weight = 1 - min(self._decay, step / (step + 9))
-        averaged: list[Tensor] = [self._averaged[parameter] for parameter in parameters]
         if self._fused:
-            torch._foreach_lerp_(averaged, list(parameters), weight)
+            torch._foreach_lerp_(means, latest, weight)
         else:
-            for mean, parameter in zip(averaged, parameters, strict=True):
-                mean.lerp_(parameter, weight)
+            for mean, tensor in zip(means, latest, strict=True):
+                mean.lerp_(tensor, weight)

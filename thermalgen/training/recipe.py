@@ -1,6 +1,6 @@
 """The settings that every task shares. `docs/training.md` describes each key."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import (
     Field,
@@ -9,6 +9,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     StringConstraints,
+    model_validator,
 )
 
 from dataset_curation.schema import Schema
@@ -28,13 +29,18 @@ class OptimizerSettings(Schema):
     weight_decay: NonNegativeFloat = 0.0
     clip: PositiveFloat | None = None
     warmup_steps: NonNegativeInt = 0
+    warmup: Fraction = 0.0
     cooldown: Fraction = 0.0
+    drop_at: Fraction = 1.0
 
     def rate(self, step: int, steps: int) -> float:
-        """The rate of update `step`, from 0: a linear rise, and a fall over the `cooldown`."""
-        rise = (step + 1) / (self.warmup_steps + 1)
+        """The rate of update `step`, from 0: a linear rise, and a fall over the `cooldown`.
+
+        The fractions are shares of the run. From `drop_at` on, the rate is a tenth.
+        """
+        rise = (step + 1) / (self.warmup_steps + self.warmup * steps + 1)
         fall = (steps - step) / (self.cooldown * steps + 1)
-        return self.lr * min(rise, fall, 1.0)
+        return self.lr * min(rise, fall, 1.0) * (0.1 if step >= self.drop_at * steps else 1.0)
 
 
 class Tuning(Schema):
@@ -61,7 +67,7 @@ class ValidationSettings(Schema):
 
     every_steps: PositiveInt = 5000
     samples: NonNegativeInt = 64
-    select: Literal["psnr", "ssim"] | None = None
+    select: str | None = None
 
 
 class WandbSettings(Schema):
@@ -79,13 +85,12 @@ class Recipe(Schema):
         "data out mix init_from steps tuning checkpoint validation.every_steps wandb log_every "
         "max_skipped_steps timeout_seconds".split()
     )
+    # The validation scores that can select a model: 1 where higher is better, and else -1.
+    SCORES: ClassVar[dict[str, int]] = {}
 
     data: Location
     out: Location
-    mix: dict[str, NonNegativeFloat] | None = None
     init_from: Location | None = None
-    size: PositiveInt = 256
-    augment: Augmentation = Augmentation()
     steps: PositiveInt = 200_000
     batch_size: PositiveInt = 64
     seed: Annotated[int, Field(ge=0, lt=1 << 63)] = 0
@@ -98,3 +103,19 @@ class Recipe(Schema):
     log_every: PositiveInt = 50
     max_skipped_steps: PositiveInt = 10
     timeout_seconds: PositiveFloat = 900.0
+
+    @model_validator(mode="after")
+    def _selects_by_a_score(self) -> Self:
+        if self.validation.select not in (None, *self.SCORES):
+            raise ValueError(f"validation.select must be {', '.join(self.SCORES)} or null")
+        return self
+
+
+class PairRecipe(Recipe):
+    """For a task that learns from views of RGB-thermal pairs."""
+
+    SCORES: ClassVar[dict[str, int]] = {"psnr": 1, "ssim": 1}
+
+    mix: dict[str, NonNegativeFloat] | None = None
+    size: PositiveInt = 256
+    augment: Augmentation = Augmentation()

@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import torch
-from torch import Tensor
+import torch.distributed as dist
+from torch import Tensor, nn
 
 from thermalgen.data.loader import Batch
 from thermalgen.training.checkpoints import Checkpoint, Checkpoints
 from thermalgen.training.engine import Engine
 from thermalgen.training.launch import Launch
 from thermalgen.training.learner import ReplicatedLearner
-from thermalgen.training.optimizers import Average, build_optimizers
+from thermalgen.training.optimizers import Average, batch_statistics, build_optimizers
 from thermalgen.training.recipe import Recipe
 from thermalgen.training.task import Task
 
@@ -76,8 +77,16 @@ class TrainingState:
             self._critic.step(self.rate, partner_norm=norm)
         for parameters in self._learner.whole_parameters():
             self.average.update(parameters, self.step)
+        self.average.update_statistics(self.step)
         self.step += 1
         return means, norm
+
+    def averaged(self) -> nn.Module:
+        """The averaged network, with the first rank's batch statistics. Every rank calls this."""
+        if self._engine.ranks.world > 1:
+            for statistic in batch_statistics(self.average.network).values():
+                dist.broadcast(statistic, 0)
+        return self.average.network
 
     def tensors(self) -> dict[str, dict[str, Tensor]]:
         """What is trained, in parts. Every rank calls this, and the first gets them whole."""
@@ -93,6 +102,8 @@ class TrainingState:
             "ema": {name: averaged[name] for p, name in names.items() if p.requires_grad},
             "optimizer": self._learner.optimizer_state(),
         }
+        parts["model"] |= batch_statistics(self._task.model)
+        parts["ema"] |= batch_statistics(self.average.network)
         if self._critic is not None and self._task.critic is not None:
             parts["critic"] = self._task.critic.state_dict()
             parts["critic_optimizer"] = self._critic.optimizer_state()

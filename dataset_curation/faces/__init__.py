@@ -1,0 +1,1 @@
+"""Curating single images, such as faces with their masks and points."""

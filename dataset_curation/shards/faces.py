@@ -1,0 +1,99 @@
+"""The single images of one style and split of a curated folder, with their masks and points."""
+
+import copy
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from natsort import index_natsorted
+
+from dataset_curation.faces.checks import decode_mask
+from dataset_curation.images.matrix import decode_npy
+from dataset_curation.images.rgb import decode_rgb
+from dataset_curation.images.thermal import ThermalImage, decode_thermal
+from dataset_curation.shards.manifest import Kind, Manifest
+from dataset_curation.shards.read import ShardReader, read_metas
+from dataset_curation.splits import Split
+
+KINDS: tuple[Kind, ...] = ("rgb_faces", "thermal_faces", "textures")
+
+
+@dataclass(frozen=True)
+class StoredFace:
+    """An RGB `image` is (H, W, 3) uint8. `points` are (L, 2) pixels, by their number L."""
+
+    image: np.ndarray | ThermalImage
+    mask: np.ndarray | None
+    points: dict[int, np.ndarray]
+    meta: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.meta["name"]
+
+
+class Faces:
+    """Samples in the order of their names. `metas` is their JSON."""
+
+    def __init__(
+        self, folder: Path, style: str, split: Split, kinds: Sequence[Kind] = KINDS
+    ) -> None:
+        self.style, self.described = style, Manifest.of(folder).style(style, kinds)
+        shards = self.described.splits.get(split, [])
+        self.reader = ShardReader(folder, shards)
+        metas = read_metas(folder, shards)
+        self.rows = index_natsorted(metas, key=lambda meta: (meta["call"], meta["name"]))
+        self.metas = [metas[row] for row in self.rows]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[StoredFace]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: int) -> StoredFace:
+        return decode_face(self.reader[self.rows[index]], self.metas[index])
+
+    def points(self, index: int) -> dict[int, np.ndarray]:
+        """Without decoding the image."""
+        return _points(self.reader[self.rows[index]], self.metas[index])
+
+    def subset(self, indices: Sequence[int]) -> Self:
+        subset = copy.copy(self)
+        subset.rows, subset.metas = (
+            [self.rows[i] for i in indices],
+            [self.metas[i] for i in indices],
+        )
+        return subset
+
+    def where(self, wanted: Callable[[dict[str, Any]], Any]) -> Self:
+        return self.subset([index for index, meta in enumerate(self.metas) if wanted(meta)])
+
+    def spread(self, most: int) -> Self:
+        """At most `most` samples, evenly spaced."""
+        count = min(most, len(self))
+        return self.subset([index * len(self) // count for index in range(count)])
+
+    def fingerprint(self) -> str:
+        """Changes whenever these samples or their order do."""
+        content = [shard.sha256 for shard in self.reader.shards], self.rows
+        return hashlib.sha256(repr(content).encode()).hexdigest()
+
+
+def decode_face(members: dict[str, bytes], meta: dict[str, Any]) -> StoredFace:
+    by_role = {name.partition(".")[0]: content for name, content in members.items()}
+    image: np.ndarray | ThermalImage
+    if "rgb" in by_role:
+        image = decode_rgb(by_role["rgb"])
+    else:
+        units = {key: meta[key] for key in ("unit", "scale", "offset")}
+        image = replace(decode_thermal(by_role["thermal"]), **units)
+    mask = decode_mask(by_role["mask"]) if "mask" in by_role else None
+    return StoredFace(image, mask, _points(members, meta), meta)
+
+
+def _points(members: dict[str, bytes], meta: dict[str, Any]) -> dict[int, np.ndarray]:
+    return {count: decode_npy(members[f"points{count}.npy"]) for count in meta["points"]}

@@ -1,0 +1,7 @@
+"""Run as: accelerate launch launchers/train_adapter.py [RECIPE] data=DATA out=RUN"""
+
+from tfake.cli.train import train_adapter
+from thermalgen.cli.shell import run
+
+if __name__ == "__main__":
+    run(train_adapter)

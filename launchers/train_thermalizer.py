@@ -1,0 +1,7 @@
+"""Run as: accelerate launch launchers/train_thermalizer.py [RECIPE] data=DATA out=RUN"""
+
+from tfake.cli.train import train_thermalizer
+from thermalgen.cli.shell import run
+
+if __name__ == "__main__":
+    run(train_thermalizer)

@@ -1,0 +1,34 @@
+"""The `tfake` command. Each command imports what it needs when it runs, so help is instant."""
+
+import click
+
+from tfake.cli.curate import curate
+from tfake.cli.evaluate import evaluate
+from tfake.cli.landmarks import export, label, landmarks, preprocess
+from tfake.cli.synthesize import synthesize
+from tfake.cli.thermalize import thermalize
+from tfake.cli.train import train
+from thermalgen.cli.shell import run
+
+
+@click.group(
+    commands=[
+        curate,
+        train,
+        thermalize,
+        synthesize,
+        landmarks,
+        evaluate,
+        export,
+        label,
+        preprocess,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="thermalgen")
+def tfake() -> None:
+    """Make thermal faces, find their landmarks, and read their temperatures. Try `tfake demo`."""
+
+
+def main() -> None:
+    run(tfake)

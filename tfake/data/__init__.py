@@ -1,0 +1,1 @@
+"""Turning curated faces into the tensors of a training step."""

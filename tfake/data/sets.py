@@ -1,0 +1,102 @@
+"""The sets of faces that a task learns from, decoded for cutting views from."""
+
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dataset_curation.errors import UserError
+from dataset_curation.images.geometry import moved, scaling, warp
+from dataset_curation.images.thermal import ThermalImage
+from dataset_curation.shards.faces import Faces
+from dataset_curation.shards.manifest import Kind, Manifest
+from tfake.conventions import bounds
+from tfake.regions import fill_glasses
+
+_KEEP_DECODED = 1500
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """`pixels` is (H, W, 3) uint8, or for a thermal image (H, W) float32 in [0, 1]."""
+
+    pixels: np.ndarray
+    mask: np.ndarray | None
+    points: dict[int, np.ndarray]
+    meta: dict[str, Any]
+
+
+class FaceSet:
+    """One style's usable samples. Where no `val` was curated, a tenth of the groups stands in."""
+
+    def __init__(
+        self, folder: Path, style: str, kinds: Sequence[Kind], usable: Callable[[dict], Any]
+    ) -> None:
+        self.style = style
+        self.train, self.val = (
+            Faces(folder, style, s, kinds).where(usable) for s in ("train", "val")
+        )
+        self.kind, self.terms = self.train.described.kind, self.train.described.terms
+        if not len(self.val) and len(kept := self.train.where(lambda meta: not _held_out(meta))):
+            self.train, self.val = kept, self.train.where(_held_out)
+
+    def decoder(self, face: int, image: int) -> Callable[[int], Decoded]:
+        """Training samples by index. A small set is decoded once, and shrunk to what views can
+        use: `face` pixels across the points, or with no points `image` across its shorter side."""
+        if len(self.train) > _KEEP_DECODED:
+            return self._decode
+        return cache(lambda index: _shrunk(self._decode(index), face, image))
+
+    def _decode(self, index: int) -> Decoded:
+        stored, window = self.train[index], self.train.described.window
+        image = stored.image
+        pixels = image.intensity(window) if isinstance(image, ThermalImage) else image
+        mask = None if stored.mask is None else fill_glasses(stored.mask)
+        return Decoded(pixels, mask, stored.points, stored.meta)
+
+
+def open_sets(
+    folder: Path,
+    names: Iterable[str] | None,
+    kinds: Sequence[Kind],
+    usable: Callable[[dict], Any] = lambda meta: True,
+    needing: str = "images",
+) -> list[FaceSet]:
+    """The named styles, or with no `names` all of these kinds that have `usable` samples."""
+    every = Manifest.of(folder).of_kind(*kinds)
+    sets = [FaceSet(folder, n, kinds, usable) for n in sorted(every if names is None else names)]
+    for each in sets if names is not None else ():
+        if not len(each.train):
+            raise UserError(f"style '{each.style}' has no {needing} in its train split")
+    return [each for each in sets if len(each.train)]
+
+
+def fingerprints(sets: Iterable[FaceSet]) -> dict[str, str]:
+    return {f"the training data of '{each.style}'": each.train.fingerprint() for each in sets}
+
+
+def terms_of(sets: Iterable[FaceSet]) -> list[str]:
+    return list(dict.fromkeys(term for each in sets for term in each.terms))
+
+
+def _held_out(meta: dict[str, Any]) -> bool:
+    return zlib.crc32(meta["group"].encode()) % 10 == 0
+
+
+def _shrunk(sample: Decoded, face: int, image: int) -> Decoded:
+    shape, extents = sample.pixels.shape[:2], [bounds(each)[1] for each in sample.points.values()]
+    factor = float(face / min(extents) if extents else image / min(shape))
+    if factor > 0.7:
+        return sample
+    small = round(shape[0] * factor), round(shape[1] * factor)
+    matrix = scaling(np.divide(small, shape)[::-1])
+    return Decoded(
+        warp(sample.pixels, matrix, small),
+        None if sample.mask is None else warp(sample.mask, matrix, small, labels=True),
+        {count: moved(points, matrix) for count, points in sample.points.items()},
+        sample.meta,
+    )

@@ -1,0 +1,1 @@
+"""Scoring landmarkers and thermalizers as the T-FAKE paper does."""

@@ -1,0 +1,1 @@
+"""Networks for faces: plain modules, and how they are stored."""

@@ -1,0 +1,1 @@
+"""What the training loop can train for faces."""
