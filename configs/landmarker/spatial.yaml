@@ -3,11 +3,13 @@
 extends: paper
 model: {head: spatial}
 margin: 1.6
-distractors: 0.05
+negatives: 0.06
+distractors: 0.04
 augment:
   area: [0.25, 5]
   aspect: [0.85, 1.18]
   framed: 0.55
+  faceless: 0.12
   flip: true
   texture: 0.4
   ambient: [18, 30]

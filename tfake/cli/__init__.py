@@ -3,9 +3,13 @@
 import click
 
 from tfake.cli.curate import curate
+from tfake.cli.demo import demo
 from tfake.cli.evaluate import evaluate
 from tfake.cli.landmarks import export, label, landmarks, preprocess
+from tfake.cli.normalize import normalize
+from tfake.cli.recognize import benchmark, recognize
 from tfake.cli.synthesize import synthesize
+from tfake.cli.temperatures import temperatures
 from tfake.cli.thermalize import thermalize
 from tfake.cli.train import train
 from thermalgen.cli.shell import run
@@ -22,6 +26,11 @@ from thermalgen.cli.shell import run
         export,
         label,
         preprocess,
+        temperatures,
+        normalize,
+        recognize,
+        benchmark,
+        demo,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )

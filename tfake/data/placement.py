@@ -55,6 +55,18 @@ class Placement(Schema):
         side = float(extent) * margin * math.exp(random.normal(0, 0.16))
         return view_matrix(linear, centre + random.normal(0, 0.06, 2) * side, side, size)
 
+    def apart_from(
+        self, points: np.ndarray, shape: tuple[int, ...], size: int, random: np.random.Generator
+    ) -> np.ndarray | None:
+        """A view that is centred within the image and clear of `points`, if one can be found."""
+        middle, extent = bounds(points)
+        for _ in range(10):
+            centre, side = random.uniform(0, shape[1::-1]), extent * log_uniform(random, 0.4, 1.5)
+            if np.hypot(*(centre - middle)) > 0.55 * (side + extent):
+                linear = self.distortion(random)
+                return view_matrix(linear, linear @ centre, side, size)
+        return None
+
 
 def view_matrix(linear: np.ndarray, centre: np.ndarray, side: float, size: int) -> np.ndarray:
     """The view of `size` pixels on the square around `centre`, in the space after `linear`."""

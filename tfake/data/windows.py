@@ -17,7 +17,7 @@ from torch.nn import functional as F
 from dataset_curation.faces.checks import IGNORED
 from dataset_curation.images.drawing import as_picture
 from dataset_curation.images.geometry import moved, scaling, warp
-from tfake.ambient.maximin import shift_by_maximin
+from tfake.ambient.shifts import shift_by_maximin
 from tfake.conventions import bounds, mirror_order
 from tfake.data.distractors import draw_distractor
 from tfake.data.photometry import Photometry, degrade, per_image, relight
@@ -30,6 +30,8 @@ from thermalgen.data.mix import Order
 from thermalgen.training.recipe import Fraction
 
 Arrays = dict[str, np.ndarray]
+# A place this many windows away is out of sight.
+_FAR = 9.0
 _TEXTURE_VIEWS = Placement(rotation=180, area=(0.05, 0.5), flip=True)
 
 
@@ -45,6 +47,7 @@ class WindowAugmentation(Placement):
     ambient: tuple[float, float] | None = None
     region_jitter: NonNegativeFloat = 0.0
     framed: Fraction = 0.0
+    faceless: Fraction = 0.0
     cut_out_rgb: Fraction = 0.0
     segmented: Fraction = 0.0
     neighbour: Fraction = 0.0
@@ -87,10 +90,7 @@ class Windows:
 
     def _face(self, sample: Decoded, random: np.random.Generator) -> Arrays:
         augment, size, points = self._augment, self._size, sample.points[self._count]
-        if random.random() < augment.framed:
-            view = augment.around(points, self._described.margin, size, random)
-        else:
-            view = augment.anywhere(sample.pixels.shape, size, random)
+        view, faceless = self._view(points, sample.pixels.shape, random)
         if self._mirror is not None and np.linalg.det(view) < 0:
             points = points[self._mirror]
         points = (moved(points, view) + 0.5) / size
@@ -114,8 +114,8 @@ class Windows:
 
         centre, extent = bounds(points)
         sampling = _unit(self._canvas) @ to_canvas @ np.linalg.inv(_unit(size) @ view)
-        shift = np.full(2, 9.0)  # Far out of sight.
-        if cut_out and random.random() < augment.neighbour:
+        shift = np.full(2, _FAR)
+        if cut_out and not faceless and random.random() < augment.neighbour:
             aside = np.array(
                 [random.choice([-1, 1]) * random.uniform(1, 1.8), random.normal(0, 0.4)]
             )
@@ -125,18 +125,38 @@ class Windows:
         beside = sampling @ [[1, 0, -2 * shift[0]], [0, 1, -2 * shift[1]], [0, 0, 1]]
         faces = [[*centre, extent], [*(centre + shift), extent]]
         picture = as_picture(pixels.clip(0, 1)) if thermal else pixels
-        return _packed(picture, shown, [sampling, beside], backdrop, points, faces)
+        arrays = _packed(picture, shown, [sampling, beside], backdrop, points, faces)
+        return arrays | self._no_face(random) if faceless else arrays
+
+    def _view(
+        self, points: np.ndarray, shape: tuple[int, ...], random: np.random.Generator
+    ) -> tuple[np.ndarray, bool]:
+        """The window's matrix, and whether it shows only hair, clothes or background."""
+        augment, size = self._augment, self._size
+        if random.random() < augment.faceless:
+            view = augment.apart_from(points, shape, size, random)
+            if view is not None:
+                return view, True
+        if random.random() < augment.framed:
+            return augment.around(points, self._described.margin, size, random), False
+        return augment.anywhere(shape, size, random), False
 
     def _negative(self, sample: Decoded | None, random: np.random.Generator) -> Arrays:
-        """No face, and so random points, which teach the network to answer with a wide variance."""
         if sample is None:
             backdrop = as_picture(draw_distractor(self._size, random))
         else:
             backdrop = self._texture(sample, random)
         nothing = np.zeros((self._canvas, self._canvas, 3), np.uint8)
-        points, faces = random.random((self._count, 2)), [[9, 9, 1], [9, 9, 1]]
-        arrays = _packed(nothing, nothing[..., 0], [np.eye(3)] * 2, backdrop, points, faces)
-        return arrays | {"is_face": np.array(False)}
+        arrays = _packed(nothing, nothing[..., 0], [np.eye(3)] * 2, backdrop, np.empty(0), [])
+        return arrays | self._no_face(random)
+
+    def _no_face(self, random: np.random.Generator) -> Arrays:
+        """Random points, which teach the network to answer with a wide variance."""
+        return {
+            "points": random.random((self._count, 2), np.float32),
+            "faces": np.array([[_FAR, _FAR, 1]] * 2, np.float32),
+            "is_face": np.array(False),
+        }
 
     def _staging(self, view: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """The unturned matrix that fits what the view shows into the canvas, at the view's scale."""

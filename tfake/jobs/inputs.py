@@ -11,7 +11,7 @@ from dataset_curation.errors import UserError
 from dataset_curation.files import refuse_foreign_folder, sole_writer
 from dataset_curation.images.files import list_images
 from dataset_curation.images.sequences import FRAME_SUFFIXES, Frame, read_frames
-from dataset_curation.images.thermal import Calibration
+from dataset_curation.images.thermal import Calibration, ThermalImage
 from dataset_curation.progress import progress_bar
 from dataset_curation.sources.listing import printable
 from tfake.face import Face
@@ -59,6 +59,15 @@ def output_folder(out: Path) -> Iterator[None]:
     refuse_foreign_folder(out, "an earlier output")
     with sole_writer(out):
         yield
+
+
+def require_degrees(frame: Frame) -> None:
+    if not isinstance(frame, ThermalImage) or frame.unit == "relative":
+        raise UserError("is an 8-bit picture, not radiometric, so it holds no temperatures")
+    if frame.unit == "counts":
+        raise UserError(
+            "holds numbers of no known unit: give --unit, with --scale and --offset if any"
+        )
 
 
 @dataclass(frozen=True)

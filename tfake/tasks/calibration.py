@@ -57,8 +57,9 @@ def calibrate(
     negatives = {each.style: run(each) for each in textures} | {"simulated objects": run(None)}
     found = [each for outcomes in positives.values() for each in outcomes if each.surprise]
     if found:
-        # Halfway, in logarithms, between the doubtful faces and the convincing other things.
-        faces_end = np.quantile([each.doubt for each in found], 0.95)
+        # Halfway, in logarithms, between most faces and the most convincing other things.
+        # Real scenes hold more convincing things than textures do, so it leans towards the faces.
+        faces_end = np.quantile([each.doubt for each in found], 0.75)
         others_begin = np.quantile([each.doubt for o in negatives.values() for each in o], 0.05)
         settings = {
             "threshold": math.sqrt(faces_end * others_begin),

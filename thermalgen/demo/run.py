@@ -1,6 +1,7 @@
 """The demo's steps, each of which is the code behind a command."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +32,8 @@ _SHOWN = range(5)
 
 def run_demo(out: Path, overrides: Sequence[str] = ()) -> list[dict[str, Any]]:
     """Return the rows of `scores.csv`. `overrides` apply to both recipes."""
-    refuse_foreign_folder(out, "an earlier demo")
-    if any(out.glob("[!.]*")) and not (out / "scenes").is_dir():
-        raise UserError(f"{out} holds other files and is not an earlier demo: choose a new folder")
     data = out / "data"
-    with sole_writer(out):
+    with demo_folder(out, "scenes"):
         print("1/5 Curating simulated scenes", flush=True)
         with ray_mapper() as mapper:
             for number, style in enumerate(STYLES, 1):
@@ -62,6 +60,14 @@ def run_demo(out: Path, overrides: Sequence[str] = ()) -> list[dict[str, Any]]:
         results = evaluate(data, subject, Protocol(metrics=PLAIN), Ranks(pipe.device))
         write_results(results, out / "scores")
         return results.table
+
+
+def demo_folder(out: Path, first: str) -> AbstractContextManager:
+    """Hold a folder that is empty, or else has the sub-folder that this demo makes `first`."""
+    refuse_foreign_folder(out, "an earlier demo")
+    if any(out.glob("[!.]*")) and not (out / first).is_dir():
+        raise UserError(f"{out} holds other files and is not an earlier demo: choose a new folder")
+    return sole_writer(out)
 
 
 def _draw_styles(pipe: ThermalGenPipeline, data: Path, path: Path) -> None:

@@ -46,12 +46,12 @@ def feature_maps(groups: Mapping[str, Mapping[str, np.ndarray]]) -> bytes | None
     return figure_png(figure)
 
 
-def new_figure(count: int) -> tuple[Any, list[Any]]:
+def new_figure(count: int, width: float = 3.4) -> tuple[Any, list[Any]]:
     from matplotlib.figure import Figure
 
     columns = min(count, 3)
     rows = -(-count // columns)
-    figure = Figure(figsize=(3.4 * columns, 3.1 * rows), layout="constrained")
+    figure = Figure(figsize=(width * columns, 3.1 * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, n + 1) for n in range(count)]
 
 

@@ -1,0 +1,47 @@
+"""`tfake normalize`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tfake.cli import ambient
+from thermalgen.cli.shell import PATH, report_problems
+
+
+@click.command()
+@click.argument("source", metavar="INPUT", type=PATH)
+@click.option("--method", type=click.Choice(ambient.METHODS), default="maximin")
+@click.option("--out", type=PATH, required=True, help="Folder for the results.")
+@ambient.method_options
+@ambient.reading_options
+def normalize(source: Path, method: str, **given: Any) -> None:
+    """Fit a normalization, and bring the faces of INPUT to one room temperature.
+
+    It writes each face as an 80 x 60 float TIFF, a table of them, and the fitted normalizer.
+    Without --reference, the room is the middle one of those that it was fitted on.
+    """
+    from dataset_curation.files import write_atomically
+    from dataset_curation.images.thermal import ThermalImage
+    from dataset_curation.tables import writing_table
+    from tfake.jobs.inputs import distinct_stems, output_folder
+
+    out, normalizer = given["out"], ambient.normalizer_of(method, given)
+    assert normalizer is not None
+    reader = ambient.reader_of(given, normalizer.NEEDS_DEGREES)
+    by_subject = method in ("linear", "polynomial")
+    faces = reader.read(source, named=by_subject and not given["fit"])
+    if not given["normalizer"]:
+        (reader.read(given["fit"], by_subject) if given["fit"] else faces).fit(normalizer)
+    result, stems = faces.normalized(normalizer), distinct_stems({n: Path(n) for n in faces.names})
+    columns = ["file", "source", "unit", "ambient", "source_ambient", "source_ambient_from"]
+    with output_folder(out), writing_table(out / "faces.csv", columns) as add_row:
+        normalizer.save(out / "normalizer.safetensors")
+        for n, (stem, name) in enumerate(stems.items()):
+            image = ThermalImage(result.faces[n].astype("float32"), "counts")
+            write_atomically(out / "faces" / f"{stem}.tif", image.encode()[1])
+            rooms = result.ambient[n], faces.ambient[n], faces.sources[n]
+            add_row([f"faces/{stem}.tif", name.as_posix(), faces.unit, *rooms])
+    report_problems("No face found", faces.left_out)
+    room = f" to {result.ambient[0]:g} °C" if normalizer.NEEDS_DEGREES else ""
+    click.echo(f"Normalized {len(stems)} faces{room}{faces.caveat}. See {out}")
