@@ -1,4 +1,4 @@
-"""Thermal faces: making them from RGB, finding their landmarks, and comparing their temperatures."""
+"""Thermal faces: made from RGB, with their landmarks found and their temperatures compared."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -43,7 +43,7 @@ class Landmarker:
             network = published.load_published(path).to(device or default_device())
         else:
             network = LandmarkNetwork.from_pretrained(name, device)
-        return cls(network.to(memory_format=torch.channels_last))  # type: ignore[call-overload]
+        return cls(network.to(memory_format=torch.channels_last))
 
     def save_pretrained(self, folder: str | Path) -> None:
         self.network.save_pretrained(folder)
@@ -159,7 +159,7 @@ class Landmarker:
     def _limit(self, threshold: float | None) -> float:
         if threshold is not None and not threshold > 0:
             raise UserError(f"the threshold must be above 0, not {threshold}")
-        return self.description.threshold if threshold in (None, math.inf) else threshold  # type: ignore[return-value]
+        return self.description.threshold if threshold in (None, math.inf) else threshold
 
     def _sure(self, faces: Sequence[Face], threshold: float | None) -> list[Face]:
         """Those within the limit, and of faces that overlap only the surest."""

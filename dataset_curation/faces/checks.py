@@ -20,8 +20,8 @@ from dataset_curation.splits import Split
 
 # FaceSynthetics' classes, by their value in a mask.
 CLASSES = (
-    "background skin nose right_eye left_eye right_brow left_brow right_ear left_ear mouth_interior "
-    "top_lip bottom_lip neck hair beard clothing glasses headwear facewear"
+    "background skin nose right_eye left_eye right_brow left_brow right_ear left_ear "
+    "mouth_interior top_lip bottom_lip neck hair beard clothing glasses headwear facewear"
 ).split()
 IGNORED = 255
 

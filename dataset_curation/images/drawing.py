@@ -16,7 +16,7 @@ def as_picture(intensity: np.ndarray) -> np.ndarray:
 
 
 def with_points(picture: np.ndarray, points: np.ndarray, unsure: Iterable[bool] = ()) -> np.ndarray:
-    """A copy of (H, W, 3) uint8 with a green dot at each (x, y), or an orange one where `unsure`."""
+    """A copy of (H, W, 3) uint8 with a green dot at each (x, y), or an orange where `unsure`."""
     marked, unit = picture.copy(), 1 << _SUBPIXEL_BITS
     radius = round(unit * max(np.ptp(points, axis=0).max() / (9 * len(points) ** 0.5), 0.5))
     places = (points * unit).clip(-1e6, 1e6).round().astype(int).tolist()

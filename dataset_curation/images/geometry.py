@@ -18,6 +18,12 @@ def resize(pixels: np.ndarray, height: int, width: int, box: Box = WHOLE) -> np.
     )
 
 
+def with_longer_side(shape: tuple[int, ...], side: int) -> tuple[int, int]:
+    """The height and width of `shape`, scaled so that the longer is `side`."""
+    height, width = (max(round(each * side / max(shape[:2])), 1) for each in shape[:2])
+    return height, width
+
+
 def warp(
     pixels: np.ndarray, matrix: np.ndarray, shape: tuple[int, int], labels: bool = False
 ) -> np.ndarray:

@@ -64,9 +64,8 @@ def as_ambient(values: Any, count: int, name: str = "ambient") -> np.ndarray:
         which = f" of face {number}" if np.size(values) > 1 else ""
         if np.isnan(ambient[number]):
             raise UserError(f"the {name} temperature{which} is missing")
-        raise UserError(
-            f"the {name} temperature{which} is {ambient[number]:g}, {_diagnosis(ambient[number], 'a room')}"
-        )
+        cause = _diagnosis(ambient[number], "a room")
+        raise UserError(f"the {name} temperature{which} is {ambient[number]:g}, {cause}")
     return ambient
 
 

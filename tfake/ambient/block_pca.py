@@ -39,7 +39,7 @@ class BlockPCA(Normalizer):
             kept.append(components)
         if not any(map(len, kept)):
             raise UserError(
-                "no component is left: fit on more faces that differ, raise the ratio, or drop fewer"
+                "no component is left: fit on more faces, raise the ratio, or drop fewer"
             )
         self.mean_, self.components_ = faces.mean(0), np.concatenate(kept)
         self.counts_ = np.array([len(each) for each in kept])

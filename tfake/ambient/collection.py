@@ -20,7 +20,7 @@ from tfake.ambient.arrays import as_celsius
 from tfake.ambient.normalizer import Normalizer, choose_reference
 from tfake.ambient.perfusion import blood_perfusion
 from tfake.ambient.rooms import ESTIMATED, Rooms, subjects_of
-from tfake.jobs.inputs import list_inputs, require_degrees
+from tfake.inputs import list_inputs, require_degrees
 
 if TYPE_CHECKING:
     from tfake.landmarker import Landmarker

@@ -118,7 +118,8 @@ class Rooms:
             table = f"{self.metadata.path} has none for it; " if self.metadata else ""
             tags = "its tags hold only the factory's 20 °C; " if frame.ambient is not None else ""
             raise UserError(
-                f"the ambient temperature of {path} is missing: {table}{tags}give --ambient or --metadata"
+                f"the ambient temperature of {path} is missing: {table}{tags}"
+                "give --ambient or --metadata"
             )
         return value, source
 

@@ -44,7 +44,7 @@ _DISTRIBUTION = ["fid", "kid", "fd_dinov2", "kd_dinov2"]
 def evaluate(data: Path, model: str | None, out: Path | None, as_json: bool, **given: Any) -> None:
     """Score a landmarker, another tool's landmarks, or a thermalizer on the curated DATA."""
     from dataset_curation.tables import as_text
-    from tfake.jobs.inputs import output_folder
+    from tfake.inputs import output_folder
     from tfake.models.stored import kind_of
     from thermalgen.models.storage import find_model
 

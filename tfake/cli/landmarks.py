@@ -27,7 +27,8 @@ def landmarks(model: str, source: Path, out: Path, overlays: bool, **given: Any)
     MODEL is a folder, a Hub id, or the T-FAKE authors' 70.pt or 478.pt.
     """
     from dataset_curation.images.thermal import Calibration
-    from tfake.jobs.inputs import list_inputs, output_folder, see_all
+    from tfake.inputs import list_inputs, output_folder
+    from tfake.jobs.finding import see_all
     from tfake.jobs.landmarks import write_landmarks
     from tfake.landmarker import Landmarker
     from tfake.models.adapter import Adapter
@@ -80,7 +81,7 @@ def preprocess(source: Path, out: Path, **given: Any) -> None:
     from dataset_curation.images.rgb import encode_rgb
     from dataset_curation.images.thermal import THERMAL_SUFFIXES, Calibration, read_thermal
     from tfake.evaluation.preprocessing import rgb_stack
-    from tfake.jobs.inputs import distinct_stems, list_inputs, output_folder
+    from tfake.inputs import distinct_stems, list_inputs, output_folder
 
     stems = distinct_stems(list_inputs(source, out, suffixes=THERMAL_SUFFIXES))
     calibration, unreadable = Calibration.among(given), []
@@ -106,8 +107,8 @@ def preprocess(source: Path, out: Path, **given: Any) -> None:
 def label(source: Path, model: Path, out: Path) -> None:
     """Label RGB faces with 478 points, using MediaPipe."""
     from dataset_curation.images.files import SUFFIXES
+    from tfake.inputs import list_inputs
     from tfake.jobs.dense_labels import label_densely
-    from tfake.jobs.inputs import list_inputs
 
     inputs = list_inputs(source, suffixes=SUFFIXES)
     missed = label_densely(inputs, model, out)

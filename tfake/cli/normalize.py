@@ -24,7 +24,7 @@ def normalize(source: Path, method: str, **given: Any) -> None:
     from dataset_curation.files import write_atomically
     from dataset_curation.images.thermal import ThermalImage
     from dataset_curation.tables import writing_table
-    from tfake.jobs.inputs import distinct_stems, output_folder
+    from tfake.inputs import distinct_stems, output_folder
 
     out, normalizer = given["out"], ambient.normalizer_of(method, given)
     assert normalizer is not None

@@ -43,7 +43,7 @@ def recognize(
     Probes whose subject is not in the gallery count as unknown people, who should be rejected.
     """
     from tfake.ambient.features import Features
-    from tfake.jobs.inputs import output_folder
+    from tfake.inputs import output_folder
     from tfake.jobs.recognition import recognize_faces
 
     normalizer = ambient.normalizer_of(None if method == "none" else method, given)
@@ -91,7 +91,7 @@ def benchmark(as_json: bool, **given: Any) -> None:
     from tfake.ambient.tables import run_tables
     from tfake.demo.rooms import RoomResponse
     from tfake.demo.study import simulate_study
-    from tfake.jobs.inputs import output_folder
+    from tfake.inputs import output_folder
 
     with output_folder(given["out"]):
         if given["simulate"]:

@@ -29,7 +29,8 @@ def temperatures(model: str, source: Path, out: Path, **given: Any) -> None:
     temperatures, not a medical measurement.
     """
     from dataset_curation.images.thermal import Calibration
-    from tfake.jobs.inputs import list_inputs, output_folder, require_degrees, see_all
+    from tfake.inputs import list_inputs, output_folder, require_degrees
+    from tfake.jobs.finding import see_all
     from tfake.jobs.temperatures import write_temperatures
     from tfake.landmarker import Landmarker
 

@@ -22,7 +22,7 @@ def thermalize(model: str, source: Path, out: Path, **given: Any) -> None:
     image removes its background.
     """
     from dataset_curation.images.files import SUFFIXES
-    from tfake.jobs.inputs import list_inputs, output_folder
+    from tfake.inputs import list_inputs, output_folder
     from tfake.jobs.thermalizing import thermalize_files
     from tfake.models.thermalizer import Thermalizer
 

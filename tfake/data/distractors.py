@@ -9,7 +9,7 @@ from tfake.data.placement import log_uniform
 def draw_distractor(size: int, random: np.random.Generator) -> np.ndarray:
     """(size, size) float32 in [0, 1]: a few warm shapes, or none, before a smooth background."""
 
-    def field(cells: int) -> np.ndarray:
+    def field(cells: int | np.integer) -> np.ndarray:
         return cv2.resize(random.random((cells, cells), np.float32), (size, size), interpolation=2)
 
     image = field(random.integers(2, 6)) * random.uniform(0, 0.4)

@@ -1,4 +1,4 @@
-"""Changes of colour, light, focus and noise: drawn for each sample, and applied to a whole batch."""
+"""Changes of colour, light, focus and noise: drawn for each sample, and applied to a batch."""
 
 import math
 

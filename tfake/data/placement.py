@@ -1,4 +1,4 @@
-"""Random placements of a square view on an image, as 3 x 3 matrices from its pixels to the view's."""
+"""Random placements of a square view on an image, as 3 x 3 matrices into the view."""
 
 import math
 from typing import Annotated, Self

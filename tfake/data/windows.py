@@ -159,7 +159,7 @@ class Windows:
         }
 
     def _staging(self, view: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-        """The unturned matrix that fits what the view shows into the canvas, at the view's scale."""
+        """The matrix that fits what the view shows into the canvas, unturned and at its scale."""
         edges = -0.5, self._size - 0.5
         corners = moved(np.array([(x, y) for x in edges for y in edges]), np.linalg.inv(view))
         low, high = corners.min(0).clip(0, None), np.minimum(corners.max(0), shape[1::-1])

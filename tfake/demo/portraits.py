@@ -86,8 +86,8 @@ def draw_portrait(
         paint(name, seen(_ball((side * (width + 0.05), -0.1, -0.5), (0.13, 0.28, 0.1))))
     paint("skin", np.r_[points, seen(skull[skull[:, 1] > -own.uniform(1.05, 1.3)])])
     for name, indices in (("right_brow", slice(17, 22)), ("left_brow", slice(22, 27))):
-        brow = points[indices]
-        paint(name, np.r_[brow - (0, 0.04 * scale), brow[::-1] + (0, 0.04 * scale)], convex=False)
+        brow, half_height = points[indices], np.array([0, 0.04 * scale])
+        paint(name, np.r_[brow - half_height, brow[::-1] + half_height], convex=False)
     paint("right_eye", points[36:42])
     paint("left_eye", points[42:48])
     paint("nose", points[27:36])

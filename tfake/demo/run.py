@@ -21,7 +21,8 @@ from tfake.demo.files import write_faces, write_textures, write_visits
 from tfake.evaluation.landmarks import Protocol, score_landmarks
 from tfake.evaluation.placing import close_up
 from tfake.evaluation.results import write_landmark_results
-from tfake.jobs.inputs import list_inputs, see_all
+from tfake.inputs import list_inputs
+from tfake.jobs.finding import see_all
 from tfake.jobs.synthesis import ByGenerator, ByThermalizer, synthesize
 from tfake.jobs.temperatures import write_temperatures
 from tfake.landmarker import Landmarker

@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count, takewhile
-from os.path import commonprefix
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -58,10 +57,9 @@ class Predictions:
         if not self.knows(meta):
             return []
         folders, places = tuple(meta["name"].split("/")[-2::-1]), self._faces[_stem(meta["source"])]
-        shared = {place: len(commonprefix([place, folders])) for place in places}  # type: ignore[type-var]
         # The same stem in a folder of another name is another image.
-        fitting = [p for p in places if shared[p] == min(len(p), len(folders))]
-        best = [p for p in fitting if shared[p] == max(shared[each] for each in fitting)]
+        depths = {p: n for p in places if p[: (n := min(len(p), len(folders)))] == folders[:n]}
+        best = [place for place, depth in depths.items() if depth == max(depths.values())]
         if len(best) > 1:
             raise UserError(f"the predictions have '{meta['source']}' in several folders")
         versions = [faces for faces in places[best[0]].values() if faces] if best else []

@@ -16,7 +16,7 @@ from dataset_curation.images.rgb import encode_rgb
 from dataset_curation.tables import writing_table
 from tfake.face import Face
 from tfake.frames import brightness
-from tfake.jobs.inputs import Seen
+from tfake.jobs.finding import Seen
 
 _MIN_SIDE = 480
 # A point is drawn in orange where its uncertainty exceeds this share of the face.

@@ -34,8 +34,9 @@ class Recognition:
             )
         elif scores["unknown"]:
             lines.append(
-                f"The gallery's own limit rejects {scores['unknown_rejected']:.1%} of {scores['unknown']} "
-                f"unknown faces, and accepts {scores['known_accepted']:.1%} of the known ones."
+                f"The gallery's own limit rejects {scores['unknown_rejected']:.1%} of "
+                f"{scores['unknown']} unknown faces, and accepts "
+                f"{scores['known_accepted']:.1%} of the known ones."
             )
         if scores["without_face"]:
             lines.append(f"{scores['without_face']} probes showed no face, and are not counted.")

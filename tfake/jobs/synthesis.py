@@ -15,7 +15,7 @@ from dataset_curation.checks import digest
 from dataset_curation.errors import UserError
 from dataset_curation.faces.layouts import CONDITIONS, FACE_CALIBRATION
 from dataset_curation.fanout import Mapper
-from dataset_curation.images.geometry import resize
+from dataset_curation.images.geometry import resize, with_longer_side
 from dataset_curation.images.thermal import FACE_WINDOW, ThermalImage
 from dataset_curation.shards.faces import Faces, StoredFace, decode_face
 from dataset_curation.shards.manifest import Manifest
@@ -87,11 +87,8 @@ class ByGenerator:
 
     def __call__(self, faces: Sequence[StoredFace]) -> list[list[np.ndarray]]:
         images: list[Any] = [face.image for face in faces]
-        for number, image in enumerate(images if self.size else ()):
-            sides = (
-                max(side * (self.size or 0) // max(image.shape[:2]), 1) for side in image.shape[:2]
-            )
-            images[number] = resize(image, *sides)
+        if self.size:
+            images = [resize(image, *with_longer_side(image.shape, self.size)) for image in images]
         results = []
         for face, made in zip(faces, self._translator(len(faces))(images), strict=True):
             thermal = resize(made, face.meta["height"], face.meta["width"]).clip(0, 1)

@@ -15,7 +15,7 @@ from tfake.ambient.normalizer import Normalizer
 from tfake.ambient.readings import REGIONS, Readings, normalize_readings, read_regions
 from tfake.ambient.rooms import Rooms
 from tfake.face import Face
-from tfake.jobs.inputs import Seen
+from tfake.jobs.finding import Seen
 from thermalgen.evaluation.plots import figure_png, new_figure
 
 _PANELS, _POINTS = 9, 2000

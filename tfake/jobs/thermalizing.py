@@ -11,7 +11,7 @@ from dataset_curation.faces.layouts import FACE_CALIBRATION
 from dataset_curation.images.files import read_bytes
 from dataset_curation.images.rgb import decode_rgb
 from dataset_curation.progress import progress_bar
-from tfake.jobs.inputs import distinct_stems
+from tfake.inputs import distinct_stems
 from tfake.models.thermalizer import Thermalizer
 from thermalgen.jobs.pictures import Rendering, write_picture
 from thermalgen.models.storage import weights_hash

@@ -8,6 +8,7 @@ from tfake.models.landmarks import LandmarkerDescription, LandmarkNetwork, Landm
 from thermalgen.models.storage import assign_weights, read_state
 
 SUFFIXES = (".pt", ".pth")
+_PARTS = {"feature_network": "backbone", "fc": "head"}
 # Their backbone may have kept ImageNet's classifier, which nothing reads.
 _UNUSED = "backbone.classifier."
 
@@ -16,7 +17,7 @@ def load_published(path: Path) -> LandmarkNetwork:
     tensors = {}
     for name, tensor in read_state(path).items():
         part, _, rest = name.removeprefix("module.").partition(".")
-        ours = f"{dict(feature_network='backbone', fc='head').get(part, part)}.{rest}"
+        ours = f"{_PARTS.get(part, part)}.{rest}"
         if not ours.startswith(_UNUSED):
             tensors[ours] = tensor
     if "head.bias" not in tensors:

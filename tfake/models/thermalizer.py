@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dataset_curation.errors import UserError
-from dataset_curation.images.geometry import resize
+from dataset_curation.images.geometry import resize, with_longer_side
 from dataset_curation.schema import Schema
 from tfake.models.backbones import from_timm
 from tfake.models.stored import Described, StoredModel, standardized
@@ -99,8 +99,7 @@ class Thermalizer(StoredModel):
             if mask is not None and mask.shape != shape:
                 raise UserError(f"the mask is {mask.shape}, but the image is {shape}")
             keeps.append(np.ones(shape, bool) if mask is None else person(mask))
-            height, width = (max(round(side * size / max(shape)), 1) for side in shape)
-            inputs.append(resize(image * keeps[-1][..., None], height, width))
+            inputs.append(resize(image * keeps[-1][..., None], *with_longer_side(shape, size)))
         results = {}
         for shape in {each.shape for each in inputs}:
             alike = [n for n, each in enumerate(inputs) if each.shape == shape]

@@ -144,7 +144,7 @@ class AdapterTask:
 
     def _pairs(self, faces: Faces) -> list[_Pair]:
         """In order, on every rank. They meet often, so that none waits long enough to time out."""
-        ranks, pairs = self._engine.ranks, {}
+        ranks, pairs = self._engine.ranks, dict[int, _Pair | None]()
         for start in range(0, len(faces), _PER_ROUND):
             share = ranks.share(range(start, min(start + _PER_ROUND, len(faces))))
             for part in ranks.on_each(lambda: {n: self._pair(faces, n) for n in share}):  # noqa: B023

@@ -40,7 +40,7 @@ def calibrate(
     count: int,
     ranks: Ranks,
 ) -> Validation:
-    """Search `count` trials of each set, and store the threshold and variance scale in `network`."""
+    """Search `count` trials of each set, and put the threshold and variance scale in `network`."""
     if not count:
         return Validation({}, None)
     network.description = network.description.model_copy(update={"variance_scale": 1.0})

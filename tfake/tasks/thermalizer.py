@@ -134,7 +134,8 @@ class ThermalizerTask:
                 losses["regions"] = region_prior(made[0], masks, self._reference, power)
             if weights.patches:
                 losses["patches"] = self._patches(made[0], batch) / (weights.scales * PATCH**2)
-        return losses | {"loss": sum(getattr(weights, k) * v for k, v in losses.items())}  # type: ignore[dict-item]
+        weighted = [getattr(weights, name) * loss for name, loss in losses.items()]
+        return losses | {"loss": torch.stack(weighted).sum()}
 
     def validate(self, model: nn.Module) -> Validation:
         assert isinstance(model, Thermalizer)
