@@ -35,11 +35,11 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def refuse_foreign_folder(folder: Path, what: str) -> None:
-    """Refuse a folder that holds files unless `sole_writer` has claimed it before."""
+def refuse_foreign_folder(folder: Path, what: str, mark: str = ".lock") -> None:
+    """Refuse a folder that holds files but no `mark`, which by default `sole_writer` leaves."""
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file, not a folder")
-    if not (folder / ".lock").exists() and any(folder.glob("[!.]*")):
+    if not (folder / mark).exists() and any(folder.glob("[!.]*")):
         raise UserError(f"{folder} holds other files and is not {what}: choose a new folder")
 
 

@@ -6,6 +6,7 @@ import json
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -28,9 +29,9 @@ class Row:
     line: int
     cells: dict[str, str]
 
-    def text(self, column: str) -> str:
+    def text(self, column: str, strict: bool = True) -> str:
         cell = self.cells.get(column, "")
-        if "\N{REPLACEMENT CHARACTER}" in cell:
+        if strict and "\N{REPLACEMENT CHARACTER}" in cell:
             raise UserError(f"line {self.line} is not UTF-8 text: save the table as CSV (UTF-8)")
         return cell[1:] if cell[:1] == "'" and cell[1:].lstrip("'").startswith(_FORMULA) else cell
 
@@ -47,17 +48,20 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """`columns` gives each key's heading as it was typed."""
+    """`columns` gives each key's heading as it was typed. `repeated` keys have several."""
 
     path: Path
     columns: dict[str, str]
     rows: list[Row]
+    repeated: set[str]
 
     def find(self, *names: str) -> str | None:
         """The key of the one column that has any of these names."""
         found = [name for name in names if name in self.columns]
         if len(found) > 1:
             raise UserError(f"{self.path} has both '{found[0]}' and '{found[1]}': keep one")
+        if self.repeated.intersection(found):
+            raise UserError(f"{self.path} has two columns named '{found[0]}'")
         return found[0] if found else None
 
     def require(self, *names: str) -> str:
@@ -81,7 +85,7 @@ def column_key(heading: str) -> str:
 
 
 def read_table(path: Path) -> Table:
-    """A CSV with commas, semicolons or tabs. Blank lines and `#` comments above it are skipped."""
+    """A CSV with commas, semicolons or tabs. Titles and comments above its header are skipped."""
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise UserError(f"{path} is larger than 1 GiB")
@@ -92,23 +96,19 @@ def read_table(path: Path) -> Table:
         raise UserError(f"{path} is a workbook: save it as CSV")
     text = unicodedata.normalize("NFC", decode_text(content))
     lines = io.StringIO(text, newline="").readlines()
-    skipped = (re.fullmatch(r"(#.*|sep=.|[,;\s]*)\s*", line) for line in lines)
-    start = next((number for number, skip in enumerate(skipped) if not skip), None)
-    if start is None:
+    if not text.strip():
         raise UserError(f"{path} is empty")
+    start = next((number for number, line in enumerate(lines) if _is_header(line)), 0)
     unquoted = re.sub(r'"[^"]*"', "", lines[start])
     delimiter = max(",;\t|", key=unquoted.count)
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         headings = [cell.strip() for cell in next(reader)]
         keys = [column_key(heading) for heading in headings]
-        for key in filter(None, keys):
-            if keys.count(key) > 1:
-                raise UserError(f"{path} has two columns named '{key}'")
-        width, rows = max(n for n, key in enumerate(["-", *keys]) if key), []
+        rows = []
         for cells in ([cell.strip() for cell in cells] for cells in reader):
             line = start + reader.line_num
-            if any(cells[width:]):
+            if any(cells[len(keys) :]):
                 raise UserError(
                     f"{path}: line {line} has more cells than the header; "
                     "if commas are its decimal marks, save it with ';' between cells"
@@ -117,7 +117,14 @@ def read_table(path: Path) -> Table:
                 rows.append(Row(line, dict(zip(keys, cells, strict=False))))
     except csv.Error as error:
         raise UserError(f"{path}: line {start + reader.line_num} is not CSV: {error}") from None
-    return Table(path, {k: h for k, h in zip(keys, headings, strict=True) if k}, rows)
+    columns = {key: heading for key, heading in zip(keys, headings, strict=True) if key}
+    return Table(path, columns, rows, {key for key, count in Counter(keys).items() if count > 1})
+
+
+def _is_header(line: str) -> bool:
+    """A title fills one cell. `#` begins a comment, unless it is a heading by itself."""
+    cells = [cell.strip() for cell in re.split(r"[,;\t|]", re.sub(r'"[^"]+"', "x", line))]
+    return sum(map(bool, cells)) > 1 and (cells[0] == "#" or not cells[0].startswith("#"))
 
 
 def decode_text(content: bytes) -> str:

@@ -1,5 +1,4 @@
 import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,15 +8,12 @@ from hypothesis import settings
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 
-from tests.support import add_scenes, train
+from tests.support import FLOAT32, add_scenes, in_process, train
 from thermalgen import ThermalGenPipeline
 from thermalgen.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-
-# float32 whatever the CPU, so that tolerances mean the same everywhere.
-FLOAT32 = "tuning.precision=float32"
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -69,16 +65,4 @@ def reference():
 
 @pytest.fixture
 def cli(monkeypatch, capsys):
-    """Runs `thermalgen ...` in this process, giving its exit status, stdout and stderr."""
-
-    def call(*words):
-        monkeypatch.setattr(sys, "argv", ["thermalgen", *map(str, words)])
-        capsys.readouterr()
-        try:
-            main()
-            status = 0
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return call
+    return in_process(main, monkeypatch, capsys)

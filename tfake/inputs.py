@@ -7,9 +7,10 @@ from pathlib import Path, PurePosixPath
 from dataset_curation.errors import UserError
 from dataset_curation.files import refuse_foreign_folder, sole_writer
 from dataset_curation.images.files import list_images
-from dataset_curation.images.sequences import FRAME_SUFFIXES, Frame
-from dataset_curation.images.thermal import ThermalImage
+from dataset_curation.images.sequences import FRAME_SUFFIXES
 from dataset_curation.sources.listing import printable
+
+_MARK = ".tfake"
 
 
 def list_inputs(
@@ -19,12 +20,11 @@ def list_inputs(
     its output folder and its tables."""
     if not source.exists():
         raise UserError(f"no file or folder {source}")
+    skipped = [other.resolve() for other in others if other]
+    if any(map(source.resolve().is_relative_to, skipped)):
+        raise UserError(f"the input {source} lies in the output folder: choose another")
     if not source.is_dir():
         return {printable(source.name): source}
-    skipped = [other.resolve() for other in others if other]
-    if source.resolve() in skipped:
-        raise UserError(f"the output folder must differ from the input folder {source}")
-    skipped = [other for other in skipped if other.is_relative_to(source.resolve())]
     paths = [
         path
         for path in list_images(source, suffixes)
@@ -48,15 +48,7 @@ def distinct_stems(inputs: dict[str, Path]) -> dict[str, Path]:
 @contextmanager
 def output_folder(out: Path) -> Iterator[None]:
     """Hold a folder that is new, empty, or an earlier command's."""
-    refuse_foreign_folder(out, "an earlier output")
+    refuse_foreign_folder(out, "an earlier output", _MARK)
     with sole_writer(out):
+        (out / _MARK).touch()
         yield
-
-
-def require_degrees(frame: Frame) -> None:
-    if not isinstance(frame, ThermalImage) or frame.unit == "relative":
-        raise UserError("is an 8-bit picture, not radiometric, so it holds no temperatures")
-    if frame.unit == "counts":
-        raise UserError(
-            "holds numbers of no known unit: give --unit, with --scale and --offset if any"
-        )

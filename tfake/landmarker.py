@@ -26,7 +26,8 @@ _REFINEMENTS = 4
 # By default the smallest face that is looked for is this share of the frame's longer side.
 _MIN_SHARE = {"pooled": 1 / 11, "spatial": 1 / 20}
 _MIN_PIXELS = 12
-_MAX_FACES_ACROSS = 400
+# Over the window's size, this is how many of the smallest faces may fit across a frame.
+_MAX_SEARCH = 16_000
 # While faces are tracked, the whole frame is searched for new ones this often.
 _SEARCH_EVERY = 10
 
@@ -81,7 +82,8 @@ class Landmarker:
         tracks = Tracks(smooth)
         for number, frame in enumerate(frames):
             image, known = brightness(as_frame(frame, unit)), tracks.visible()
-            found = self._sure(self._refine(image, self._framing(known)), threshold)
+            followed = self._refine(image, self._framing(known), self._min_face(image, min_face))
+            found = self._sure(followed, threshold)
             if number % _SEARCH_EVERY == 0 or len(found) < max(len(known), 1):
                 found = self._sure(
                     found + self._find(image, "search", threshold, min_face), threshold
@@ -93,11 +95,7 @@ class Landmarker:
         self, image: np.ndarray, strategy: str, threshold: float | None, min_face: float | None
     ) -> list[Face]:
         height, width = image.shape[:2]
-        head, longer = self.description.shape.head, max(height, width)
-        if min_face is None:
-            min_face = max(longer * _MIN_SHARE[head], _MIN_PIXELS)
-        if not min_face >= (least := max(longer / _MAX_FACES_ACROSS, 4)):
-            raise UserError(f"min_face must be at least {least:g} pixels here, not {min_face}")
+        head, min_face = self.description.shape.head, self._min_face(image, min_face)
         if image.min() == image.max():
             return []
         if strategy == "sliding":
@@ -107,16 +105,19 @@ class Landmarker:
             faces = self._look(image, self._framing(faces)) if strategy == "refine" else faces
         elif head == "spatial":
             windows = search.proposed(self.network, image, min_face, threshold == math.inf)
-            faces = self._refine(image, windows)
+            faces = self._refine(image, windows, min_face)
         else:
             rough = self._look(image, search.coarse(height, width, min_face))
             # A window that only half holds a face is unsure of it, yet points the right way.
             lenient = max(10 * self._limit(threshold), min(face.doubt for face in rough))
-            faces = self._refine(image, self._framing(self._sure(rough, lenient)))
+            faces = self._refine(image, self._framing(self._sure(rough, lenient)), min_face)
         return self._sure(faces, threshold)
 
-    def _refine(self, image: np.ndarray, windows: np.ndarray) -> list[Face]:
-        """Move each window onto its own prediction until it stays there."""
+    def _refine(self, image: np.ndarray, windows: np.ndarray, min_face: float) -> list[Face]:
+        """Move each window onto its own prediction until it stays there.
+
+        One that has shrunk onto a speck, or wandered out of the frame, has found no face.
+        """
         settled: list[Face] = []
         for left in reversed(range(_REFINEMENTS)):
             faces = self._look(image, windows)
@@ -125,7 +126,20 @@ class Landmarker:
             still = (moves <= (0.06, 0.06, 0.15)).all(axis=1) | (left == 0)
             settled += [face for face, done in zip(faces, still, strict=True) if done]
             windows = better[~still]
-        return settled
+        return [
+            face
+            for face in settled
+            if face.extent >= 0.6 * min_face and _beyond(face, image).any(axis=1).mean() < 0.6
+        ]
+
+    def _min_face(self, image: np.ndarray, wanted: float | None) -> float:
+        """No smaller than keeps the search's largest image within bounds."""
+        longer, described = max(image.shape[:2]), self.description
+        if wanted is None:
+            return max(longer * _MIN_SHARE[described.shape.head], _MIN_PIXELS)
+        if not 0 < wanted < math.inf:
+            raise UserError(f"min_face must be a number of pixels above 0, not {wanted}")
+        return max(wanted, longer * described.size / _MAX_SEARCH, _MIN_PIXELS / 2)
 
     @torch.inference_mode()
     def _look(self, image: np.ndarray, windows: np.ndarray) -> list[Face]:
@@ -147,7 +161,7 @@ class Landmarker:
         deviations = np.sqrt(values[..., 2] * described.variance_scale) * sides
         doubts = values[..., 2].mean(axis=1).tolist()
         faces = [Face(*each) for each in zip(points, deviations, doubts, strict=True)]
-        return [_doubted_outside(face, *image.shape[:2]) for face in faces]
+        return [_doubted_outside(face, image) for face in faces]
 
     def _framing(self, faces: Sequence[Face]) -> np.ndarray:
         windows = np.empty((len(faces), 3))
@@ -172,9 +186,13 @@ class Landmarker:
         return kept
 
 
-def _doubted_outside(face: Face, height: int, width: int) -> Face:
+def _beyond(face: Face, image: np.ndarray) -> np.ndarray:
+    return face.points - face.points.clip(-0.5, np.subtract(image.shape[1::-1], 0.5))
+
+
+def _doubted_outside(face: Face, image: np.ndarray) -> Face:
     """A point beyond the frame is a guess, and the farther out the worse."""
-    beyond = face.points - face.points.clip(-0.5, (width - 0.5, height - 0.5))
+    beyond = _beyond(face, image)
     if not beyond.any():
         return face
     return replace(face, uncertainty=np.hypot(face.uncertainty, 0.25 * np.hypot(*beyond.T)))

@@ -6,6 +6,7 @@ margin: 1.6
 negatives: 0.06
 distractors: 0.04
 augment:
+  repeats: 4
   area: [0.25, 5]
   aspect: [0.85, 1.18]
   framed: 0.55

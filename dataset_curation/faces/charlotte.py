@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from dataset_curation.faces.listing import FaceListing
 from dataset_curation.images.files import list_images
 from dataset_curation.shards.manifest import Rejection
 from dataset_curation.sources.listing import Source
+from dataset_curation.splits import Split
 from dataset_curation.tables import Row, read_table
 
 FRONT, SIDE = 73, 43
@@ -62,7 +64,14 @@ def list_charlotte(raw: Path, labels: Path | None) -> FaceListing:
     if not tables:
         raise UserError(f"{labels or raw} has no S1.csv to S10.csv: give their folder as --labels")
     found = read_annotations(tables)
-    listing = FaceListing(rejections=found.rejections)
+    listing = FaceListing(rejections=found.rejections, official=False)
+    if found.rejections:
+        reasons = Counter(
+            re.sub(r"has \d+ ", "has another number of ", r.reason) for r in found.rejections
+        )
+        counts = "; ".join(f"{reason} ({count})" for reason, count in reasons.most_common())
+        first = found.rejections[0].name
+        listing.warnings.append(f"{reasons.total()} rows are damaged, from {first} on: {counts}")
     if found.doubts:
         listing.warnings.append(
             f"{len(found.doubts)} distances or room temperatures are impossible, and were left "
@@ -70,12 +79,17 @@ def list_charlotte(raw: Path, labels: Path | None) -> FaceListing:
         )
     images = {path.stem.upper(): path for path in list_images(raw, {".tif", ".tiff"})}
     usable = sorted(found.frames.keys() & images, key=lambda n: (zlib.crc32(n.encode()), n))
+    if not usable:
+        lack = (
+            f"{raw} has no image, such as R11102.tiff, for any of {len(found.frames)} usable rows"
+        )
+        raise UserError(". ".join([lack, *listing.warnings]))
     train = set(usable[: min(_ADAPTER_FRAMES, len(usable) // 2)])
     for name, (points, facts) in found.frames.items():
         if name in images:
             source, group = Source.of(images[name]), f"charlotte/{name}"
-            split = "train" if name in train else "test"
-            listing.faces.append(FaceFiles(name, source, group, split, points=points, facts=facts))  # type: ignore[arg-type]
+            split: Split = "train" if name in train else "test"
+            listing.faces.append(FaceFiles(name, source, group, split, points=points, facts=facts))
         else:
             listing.reject(name, f"has no image {name}.tiff")
     if unlabelled := len(images.keys() - found.frames):

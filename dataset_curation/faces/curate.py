@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from dataset_curation.addition import Outcome, Target, adding
-from dataset_curation.admission import Stored, admit
+from dataset_curation.addition import Addition, Outcome, Target, adding
+from dataset_curation.admission import Meta, admit
 from dataset_curation.curate import check_all
 from dataset_curation.errors import UserError
-from dataset_curation.faces.checks import CheckedFace, check_face
+from dataset_curation.faces.checks import check_face
 from dataset_curation.faces.dense import DenseLabels
 from dataset_curation.faces.layouts import LAYOUTS
 from dataset_curation.faces.listing import FaceListing
@@ -54,7 +54,8 @@ def curate_faces(
             replace(target, window=FACE_WINDOW) if degrees else replace(target, scaling="image")
         )
     with adding(target) as addition:
-        splits = _follow_groups(checked, addition.of_all_styles(KINDS))
+        metas, wanted = [each.meta for each in checked], [each.files.split for each in checked]
+        splits = follow_groups(metas, wanted, addition, listing.official or bool(split or sizes))
         admission = admit(checked, splits, addition.stored)
         admission.rejections[:0] = listing.rejections
         admission.warnings += listing.warnings
@@ -91,18 +92,23 @@ def _add_dense(listing: FaceListing, path: Path) -> None:
         )
 
 
-def _follow_groups(faces: Sequence[CheckedFace], stored: Stored) -> list[Split]:
-    """A group keeps the split that it has in any style, so no face is trained on and scored."""
-    split_of = {meta["group"]: split for split, metas in stored.items() for meta in metas}
-    for face in faces:
-        wanted = face.files.split
-        if wanted and split_of.setdefault(face.meta["group"], wanted) not in (wanted, "gap"):
+def follow_groups(
+    metas: Sequence[Meta], wanted: Sequence[Split | None], addition: Addition, firm: bool = True
+) -> list[Split]:
+    """A group keeps the split that it has in any style, so no face is trained on and scored.
+
+    A `firm` wish for another split is refused.
+    """
+    stored = addition.of_all_styles(KINDS)
+    split_of = {meta["group"]: split for split, each in stored.items() for meta in each}
+    for meta, wish in zip(metas, wanted, strict=True):
+        if wish and split_of.setdefault(meta["group"], wish) not in (wish, "gap") and firm:
             raise UserError(
-                f"'{face.files.name}' cannot be in {wanted}: the same face or class is in "
-                f"{split_of[face.meta['group']]}"
+                f"'{meta['name']}' cannot be in {wish}: the same face or class is in "
+                f"{split_of[meta['group']]}"
             )
-    first = {face.meta["group"]: face.files.name for face in reversed(faces)}
-    groups = list(dict.fromkeys(face.meta["group"] for face in faces))
+    first = {meta["group"]: meta["name"] for meta in reversed(metas)}
+    groups = list(dict.fromkeys(meta["group"] for meta in metas))
     splits = extend_splits([first[g] for g in groups], [split_of.get(g) for g in groups])
     split_of = dict(zip(groups, splits, strict=True))
-    return [split_of[face.meta["group"]] for face in faces]
+    return [split_of[meta["group"]] for meta in metas]

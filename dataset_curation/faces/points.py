@@ -25,6 +25,8 @@ def decode_points(content: bytes, name: str) -> np.ndarray:
 
 def check_points(points: np.ndarray, shape: tuple[int, int]) -> None:
     """Refuse points that cannot belong to an image of this height and width."""
+    if not np.isfinite(points).all():
+        raise UserError("has points that are not numbers")
     extent = np.ptp(points, axis=0)
     if extent.max() <= 2:
         raise UserError("has its points within 2 pixels: they must be in pixels, not fractions")

@@ -1,6 +1,5 @@
 """Files of one frame or many, thermal or RGB, read one frame at a time."""
 
-import math
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -20,6 +19,7 @@ from dataset_curation.images.thermal import (
     is_coloured,
     one_channel,
 )
+from dataset_curation.images.tiff import tiff_pages
 from dataset_curation.images.video import VIDEO_SUFFIXES, reading_video, upright_frames
 
 FRAME_SUFFIXES = THERMAL_SUFFIXES | VIDEO_SUFFIXES | {".seq", ".fff"}
@@ -66,12 +66,14 @@ def _arrays(path: Path, suffix: str) -> Iterator[np.ndarray] | None:
         return _video(path)
     if suffix == ".npy":
         return _stack(path)
-    return _pages(path) if suffix in (".tif", ".tiff") else None
+    return tiff_pages(path) if suffix in (".tif", ".tiff") else None
 
 
 def _video(path: Path) -> Iterator[np.ndarray]:
     with reading_video(path) as video:
-        deep = video.streams.video[0].format.name.startswith(("gray1", "grayf"))
+        if (layout := getattr(video.streams.video[0], "format", None)) is None:
+            raise UserError("is damaged or cut short")
+        deep = layout.name.startswith(("gray1", "grayf"))
         for _, pixels in upright_frames(video, "gray16le" if deep else "rgb24"):
             yield np.ascontiguousarray(pixels)
 
@@ -89,35 +91,8 @@ def _stack(path: Path) -> Iterator[np.ndarray] | None:
     return (_checked(np.load(path, mmap_mode="r")[number]) for number in range(shape[0]))
 
 
-def _pages(path: Path) -> Iterator[np.ndarray] | None:
-    import tifffile
-
-    def pages() -> Iterator[np.ndarray]:
-        try:
-            with tifffile.TiffFile(path) as tiff:
-                for page in tiff.pages:
-                    if not page.is_reduced and not page.is_mask:  # type: ignore[union-attr]
-                        _check_shape(page.shape)
-                        yield _checked(page.asarray())
-        except (ValueError, KeyError, RuntimeError, ImportError) as error:
-            raise UserError(f"has a page that cannot be read: {error}") from None
-
-    try:
-        with tifffile.TiffFile(path) as tiff:
-            full = (page for page in tiff.pages if not page.is_reduced and not page.is_mask)  # type: ignore[union-attr]
-            return pages() if len(list(islice(full, 2))) > 1 else None
-    except ValueError:
-        return None
-
-
-def _check_shape(shape: tuple[int, ...]) -> None:
-    if not 0 < math.prod(shape) <= MAX_PIXELS or shape[2:] not in ((), (1,), (3,)):
-        raise UserError(f"has frames of shape {shape}, which are not images")
-
-
 def _checked(values: np.ndarray) -> np.ndarray:
-    _check_shape(values.shape)
-    if values.dtype.kind not in "uif":
-        raise UserError(f"holds values of type {values.dtype}, not numbers")
+    if not 0 < values.size <= MAX_PIXELS or values.dtype.kind not in "uif":
+        raise UserError(f"has frames of {values.dtype} {values.shape}, which are not images")
     values = np.array(values, values.dtype.newbyteorder("="))
     return values[..., 0] if values.shape[2:] == (1,) else values

@@ -43,7 +43,7 @@ def cut_orthomosaic(
     resolution: float | None = None,
     tile: int = PAPER_TILE,
     stride: float | None = None,
-    calibration: Calibration = Calibration(),  # noqa: B008 (frozen)
+    calibration: Calibration = Calibration(),
 ) -> Cut:
     """`resolution` and `stride` are metres. The stride defaults to the paper's share of a tile."""
     mosaic = open_mosaic(rgb, thermal, resolution, calibration)

@@ -10,8 +10,7 @@ import pytest
 import torch
 
 from dataset_curation.curate import curate_pairs
-from tests.conftest import FLOAT32
-from tests.support import assert_same_run, metrics, train
+from tests.support import FLOAT32, assert_same_run, metrics, train
 from thermalgen import ThermalGenPipeline, UserError
 from thermalgen.conditioning import conditioning, shares_of
 from thermalgen.demo.scenes import write_scenes

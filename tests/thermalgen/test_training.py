@@ -11,8 +11,8 @@ import torch
 from safetensors.torch import load_file
 
 from dataset_curation.errors import UserError
-from tests.conftest import FLOAT32
 from tests.support import (
+    FLOAT32,
     add_scenes,
     assert_same_run,
     checkpoints,

@@ -55,7 +55,7 @@ def to_aligned(points: np.ndarray) -> np.ndarray:
 def fitted(celsius: np.ndarray) -> np.ndarray:
     """A face that is aligned already, at 80 x 60. Its background is not mixed into its edge."""
     if celsius.shape == SHAPE:
-        return celsius
+        return np.where(face_pixels(celsius), celsius, np.nan)
     return _resampled(celsius, face_pixels(celsius), scaling(np.divide(SHAPE, celsius.shape)[::-1]))
 
 

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from dataset_curation.errors import UserError
+from dataset_curation.images.sequences import Frame
+from dataset_curation.images.thermal import ThermalImage
 
 Block = tuple[int, int]
 # The chapter's faces lie on 0.000001 °C, and other people's on 0.
@@ -28,6 +30,11 @@ def as_faces(values: Any) -> np.ndarray:
         )
     faces = faces if faces.dtype in (np.float32, np.float64) else faces.astype(np.float32)
     return faces[:, None] if faces.ndim == 2 else faces
+
+
+def is_one_face(values: np.ndarray, *rooms: Any) -> bool:
+    """Two dimensions are an image, unless each row has a room of its own."""
+    return values.ndim == 1 or (values.ndim == 2 and not any(map(np.ndim, rooms)))
 
 
 def as_celsius(values: Any, mask: np.ndarray | None = None) -> np.ndarray:
@@ -71,6 +78,8 @@ def as_ambient(values: Any, count: int, name: str = "ambient") -> np.ndarray:
 
 def in_blocks(faces: np.ndarray, block: Block) -> np.ndarray:
     """(N, H, W) seen as (N, rows of blocks, block height, columns of blocks, block width)."""
+    if np.shape(block) != (2,):
+        raise UserError(f"a block is a height and a width, not {block!r}")
     (count, height, width), (down, across) = faces.shape, block
     if min(block) < 1 or height % down or width % across:
         raise UserError(f"blocks of {down} x {across} do not divide faces of {height} x {width}")
@@ -86,12 +95,30 @@ def block_means(faces: np.ndarray, block: Block) -> np.ndarray:
 
 
 def filled(faces: np.ndarray) -> np.ndarray:
-    """With each face's mean in place of NaN, so that the outline of a mask decides nothing."""
+    """With each face's mean outside it, so that the outline of a mask decides nothing.
+
+    In degrees, a step from 0 to skin would outweigh all the rest. In an 8-bit picture, 0 is only
+    the darkest level, and stays.
+    """
     known = np.isfinite(faces)
+    if _SKIN[0] < np.fmax.reduce(faces, axis=None) < 2 * _SKIN[1]:
+        known &= face_pixels(faces)
     if known.all():
         return faces
     means = np.where(known, faces, 0).sum((1, 2)) / known.sum((1, 2)).clip(1)
     return np.where(known, faces, means[:, None, None]).astype(faces.dtype)
+
+
+def require_degrees(frame: Frame) -> None:
+    """Refuse a frame without degrees, or whose cooler parts are too hot for people to be there."""
+    if not isinstance(frame, ThermalImage) or frame.unit == "relative":
+        raise UserError("is an 8-bit picture, not radiometric, so it holds no temperatures")
+    if frame.unit == "counts":
+        raise UserError("holds numbers of no known unit: give --unit, and any --scale and --offset")
+    sample = frame.crop(slice(None, None, 4), slice(None, None, 4))
+    values = sample.values[face_pixels(sample.stored)]
+    if values.size and (cool := np.percentile(values, 10)) > _ROOM[1]:
+        raise UserError(f"is nearly all above {cool:.0f}, {_diagnosis(cool, 'a room')}")
 
 
 def check_size(faces: np.ndarray, fitted: Any) -> None:

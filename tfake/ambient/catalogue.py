@@ -40,6 +40,7 @@ def load(path: str | Path) -> Normalizer:
                 k: tuple(v) if isinstance(v, list) else v for k, v in described.parameters.items()
             }
             normalizer = kind(**settings)
+            normalizer.unit_ = described.unit
             for name in kind.FITTED:
                 setattr(normalizer, name, file.get_tensor(name))
     except (OSError, SafetensorError, KeyError, TypeError) as error:

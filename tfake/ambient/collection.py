@@ -16,11 +16,11 @@ from dataset_curation.images.thermal import (
 )
 from dataset_curation.progress import progress_bar
 from tfake.ambient.alignment import SHAPE, align, fitted
-from tfake.ambient.arrays import as_celsius
+from tfake.ambient.arrays import as_celsius, face_pixels, require_degrees
 from tfake.ambient.normalizer import Normalizer, choose_reference
 from tfake.ambient.perfusion import blood_perfusion
 from tfake.ambient.rooms import ESTIMATED, Rooms, subjects_of
-from tfake.inputs import list_inputs, require_degrees
+from tfake.inputs import list_inputs
 
 if TYPE_CHECKING:
     from tfake.landmarker import Landmarker
@@ -37,6 +37,7 @@ class Collection:
     subjects: list[str]
     ambient: np.ndarray
     sources: list[str | None]
+    paths: list[Path] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
     @property
@@ -48,24 +49,33 @@ class Collection:
             raise UserError("the images are not radiometric")
         return float(choose_reference(None, self.ambient, len(self.names)))
 
+    def check_apart(self, probes: "Collection") -> None:
+        """Refuse probes that cannot be compared with these faces, or that are among them."""
+        if probes.unit != self.unit:
+            raise UserError(
+                f"{self.paths[0]} is in {self.unit}, but {probes.paths[0]} in {probes.unit}"
+            )
+        for path in sorted({*self.paths} & {*probes.paths}):
+            raise UserError(f"the probe {path} is also learnt from, which would flatter the scores")
+
     def fit(self, normalizer: Normalizer, perfusion: bool = False) -> None:
-        early = perfusion and not normalizer.NEEDS_DEGREES
-        normalizer.fit(self.normalized(None, early).faces, self.subjects, self.ambient)
+        source = self.normalized(None, perfusion and not normalizer.NEEDS_DEGREES)
+        normalizer.fit(source.faces, self.subjects, self.ambient).unit_ = source.unit
 
     def normalized(self, normalizer: Normalizer | None, perfusion: bool = False) -> Self:
         """With `perfusion`, as blood flow. That needs degrees, so it comes before block PCA, and
         after the other methods, in the room that they bring the faces to."""
-        faces, ambient = self.faces, self.ambient
+        faces, ambient, unit = self.faces, self.ambient, self.unit
         if normalizer and normalizer.NEEDS_DEGREES:
-            faces, ambient = (
-                normalizer.faces(faces, ambient),
-                np.full_like(ambient, normalizer.reference_),
-            )
+            faces = normalizer.faces(faces, ambient)
+            ambient = np.full_like(ambient, normalizer.room())
         if perfusion:
-            faces = blood_perfusion(faces, ambient)
+            faces, unit = blood_perfusion(faces, ambient), "blood perfusion"
         if normalizer and not normalizer.NEEDS_DEGREES:
+            if normalizer.unit_ not in (None, unit):
+                raise UserError(f"the normalizer was fitted on {normalizer.unit_}, not on {unit}")
             faces = normalizer.faces(faces)
-        return replace(self, faces=faces, ambient=ambient)
+        return replace(self, faces=faces, ambient=ambient, unit=unit)
 
 
 @dataclass(frozen=True)
@@ -80,14 +90,21 @@ class Reader:
     ignored: tuple[Path | None, ...] = ()
 
     def read(self, folder: Path, named: bool = True) -> Collection:
-        """Unless subjects must be `named`, all faces count as one's."""
-        files = list_inputs(folder, *self.ignored, suffixes=THERMAL_SUFFIXES)
-        subjects = subjects_of(files, self.rooms.metadata) if named else dict.fromkeys(files, "")
+        """Subjects that need not be `named` are taken only from the table."""
+        files, metadata = (
+            list_inputs(folder, *self.ignored, suffixes=THERMAL_SUFFIXES),
+            self.rooms.metadata,
+        )
+        named = named or bool(metadata and metadata.has_subjects)
+        subjects = subjects_of(files, metadata) if named else dict.fromkeys(files, "")
+        if metadata:
+            metadata.check_covers(files.values())
+        room_of = self.rooms.require if self.degrees else self.rooms.of
         faces, rooms, units, left_out = {}, [], {}, []
         with progress_bar("Reading", len(files)) as bar:
             for name, path in files.items():
                 frame = read_thermal(path, self.calibration)
-                units[frame.unit] = path
+                units[frame.unit] = f"{path} is in {frame.unit}"
                 try:
                     face = self._face(frame)
                 except UserError as error:
@@ -96,47 +113,55 @@ class Reader:
                     left_out.append(str(path))
                 else:
                     faces[name] = face
-                    rooms.append(
-                        (self.rooms.require if self.degrees else self.rooms.of)(path, frame)
-                    )
+                    rooms.append(room_of(path, frame))
                 bar.update()
         if len(units) > 1:
-            raise UserError(
-                f"units differ: {', '.join(f'{p} is {unit}' for unit, p in units.items())}"
-            )
+            raise UserError(", but ".join(units.values()))
         if not faces:
             raise UserError(f"no face was found in any image of {folder}")
-        ambient, sources = (
-            np.array([value for value, _ in rooms], float),
-            [source for _, source in rooms],
-        )
-        names = list(faces)
-        stacked = np.stack(list(faces.values()))
         return Collection(
-            names, stacked, frame.unit, [subjects[n] for n in names], ambient, sources, left_out
+            names=list(faces),
+            faces=np.stack(list(faces.values())),
+            unit=frame.unit,
+            subjects=[subjects[name] for name in faces],
+            ambient=np.array([value for value, _ in rooms], float),
+            sources=[source for _, source in rooms],
+            paths=[files[name].resolve() for name in faces],
+            left_out=left_out,
         )
 
     def _face(self, frame: ThermalImage) -> np.ndarray | None:
-        if self.degrees:
+        if self.degrees or frame.unit == "celsius":
             require_degrees(frame)
-        values = frame.values.astype(np.float32)
-        if self.landmarker:
-            if not (found := self.landmarker(frame)):
-                return None
-            face = align(values, max(found, key=lambda each: each.extent).points)
-        elif values.shape[1] > values.shape[0]:
-            raise UserError(
-                "is wider than high, so not an aligned face: give a landmarker as --model"
-            )
-        elif frame.unit == "celsius" or not frame.valid.all():
-            face = fitted(values)
+        if self.landmarker is None:
+            face = _as_aligned(frame)
+        elif found := self.landmarker(frame):
+            face = align(frame.values, max(found, key=lambda each: each.extent).points)
         else:
-            face = resize(values, *SHAPE)
+            return None
         if frame.unit == "celsius":
             try:
                 as_celsius(face[None])
             except UserError as error:
                 raise UserError(f"cannot be used: {error}") from None
-        if not np.nanmax(face, initial=-np.inf) > np.nanmin(face, initial=np.inf):
+        if not np.fmax.reduce(face, axis=None) > np.fmin.reduce(face, axis=None):
             raise UserError("shows a flat face")
         return face
+
+
+def _as_aligned(frame: ThermalImage) -> np.ndarray:
+    values, advice = (
+        frame.values.astype(np.float32),
+        "not an aligned face: give a landmarker as --model",
+    )
+    if values.shape[1] > values.shape[0]:
+        raise UserError(f"is wider than high, so {advice}")
+    if frame.unit == "relative":
+        return resize(values, *SHAPE)
+    # The background is 0 in the file's own unit.
+    face = fitted(np.where(face_pixels(frame.stored), values, np.nan))
+    if frame.unit == "celsius" and np.isfinite(face).all():
+        cool, usual, warm = np.percentile(face, [5, 50, 99])
+        if warm - cool > 6 and usual - cool < (warm - usual) / 2:
+            raise UserError(f"is mostly background, so {advice}")
+    return face

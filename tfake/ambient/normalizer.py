@@ -21,12 +21,14 @@ GROUP = 64
 class NormalizerDescription(Document):
     method: str
     parameters: dict[str, Any]
+    unit: str | None
 
 
 class Normalizer(TransformerMixin, BaseEstimator):
     """`fit(faces, subjects, ambient)`, then `transform(faces, ambient)`.
 
-    In a scikit-learn pipeline, turn on metadata routing to pass `ambient`.
+    In a scikit-learn pipeline, turn on metadata routing to pass `ambient`. Of the scorers,
+    only the pipeline's own `score` hands it on.
     """
 
     METHOD: ClassVar[str]
@@ -36,8 +38,16 @@ class Normalizer(TransformerMixin, BaseEstimator):
     __metadata_request__fit = {"ambient": True}
     __metadata_request__transform = {"ambient": True}
 
-    def fit_transform(self, X: Any, y: Any = None, ambient: Any = None, **_: Any) -> np.ndarray:
-        return self.fit(X, y, ambient).transform(X, ambient)
+    # What a command fitted it on, such as `celsius`.
+    unit_: str | None = None
+
+    def fit_transform(self, X: Any, y: Any = None, ambient: Any = None, **more: Any) -> np.ndarray:
+        return self.fit(X, y, ambient).transform(X, ambient, **more)
+
+    def room(self) -> float:
+        """The reference ambient that faces are brought to."""
+        self._check_fitted()
+        return float(self.reference_)
 
     def faces(self, X: Any, ambient: Any = None) -> np.ndarray:
         """The normalized faces as images, which for most methods is what `transform` gives."""
@@ -49,7 +59,9 @@ class Normalizer(TransformerMixin, BaseEstimator):
         parameters = json.loads(
             json.dumps(self.get_params(), default=lambda number: number.tolist())
         )
-        described = NormalizerDescription(method=self.METHOD, parameters=parameters)
+        described = NormalizerDescription(
+            method=self.METHOD, parameters=parameters, unit=self.unit_
+        )
         arrays = {name: np.array(getattr(self, name), order="C") for name in self.FITTED}
         write_atomically(Path(path), save(arrays, {METADATA_KEY: described.model_dump_json()}))
 

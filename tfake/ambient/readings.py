@@ -42,7 +42,7 @@ REGIONS = {
     "nose": Region({30: 0.7, 29: 0.3}, 0.15, covered=13),
     "left_cheek": Region({2: 0.35, 31: 0.35, 41: 0.15, 48: 0.15}, 0.2, covered=9, side=0),
     "right_cheek": Region({14: 0.35, 35: 0.35, 46: 0.15, 54: 0.15}, 0.2, covered=9, side=1),
-    "mouth": Region({51: 0.5, 57: 0.5}, 0.2, covered=7),
+    "mouth": Region({51: 0.5, 57: 0.5}, 0.2, covered=3.5),
 }
 
 
@@ -86,6 +86,12 @@ def read_regions(celsius: np.ndarray, face: Face) -> Readings:
                 readings.empty[name] = "covered"
             else:
                 readings.celsius[name] = float(value)
+    # A nose or a cheek may be truly cold, but a mask over the mouth covers them too.
+    if readings.empty.get("mouth") == "covered":
+        for name in ("nose", "left_cheek", "right_cheek"):
+            if readings.celsius.get(name, np.inf) < warmest - REGIONS["mouth"].covered:
+                del readings.celsius[name]
+                readings.empty[name] = "covered"
     return readings
 
 

@@ -1,6 +1,7 @@
 """Who a face is: three nearest neighbours, and a limit beyond which it is nobody in the gallery."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.metrics import roc_curve
+from sklearn.utils.validation import check_is_fitted
 
 from dataset_curation.errors import UserError
 from tfake.ambient.arrays import as_faces
@@ -28,26 +30,27 @@ class Matches:
         """`rank1` and `cmc` are over the probes whose subjects are in the gallery."""
         hits = self.ranking == np.asarray(subjects)[:, None]
         known = hits.any(axis=1)
-        if not known.any():
-            raise UserError("no probe's subject is in the gallery: check how subjects are named")
-        cmc = hits[known].cumsum(axis=1).mean(axis=0).tolist()
-        scores = {
-            "rank1": cmc[0],
+        cmc = hits[known].cumsum(axis=1).mean(axis=0).tolist() if known.any() else []
+
+        def share(passed: Callable[..., np.ndarray], among: np.ndarray) -> float | None:
+            if limit is None or not among.any():
+                return None
+            return float(passed(self.strangeness[among], limit).mean())
+
+        equal_error = None
+        if known.any() and not known.all():
+            wrong, right, _ = roc_curve(known, -self.strangeness, drop_intermediate=False)
+            equal_error = float(np.maximum(wrong, 1 - right).min())
+        return {
+            "rank1": cmc[0] if cmc else None,
             "cmc": cmc,
             "known": int(known.sum()),
             "unknown": int((~known).sum()),
+            "limit": limit,
+            "known_accepted": share(np.less_equal, known),
+            "unknown_rejected": share(np.greater, ~known),
+            "equal_error_rate": equal_error,
         }
-        scores |= dict.fromkeys(["limit", "known_accepted", "unknown_rejected", "equal_error_rate"])
-        if limit is not None:
-            accepted = self.strangeness <= limit
-            scores |= {"limit": limit, "known_accepted": float(accepted[known].mean())}
-            scores["unknown_rejected"] = None if known.all() else float(1 - accepted[~known].mean())
-        if not known.all():
-            false_accepts, true_accepts, _ = roc_curve(
-                known, -self.strangeness, drop_intermediate=False
-            )
-            scores["equal_error_rate"] = float(np.maximum(false_accepts, 1 - true_accepts).min())
-        return scores
 
 
 class Recognizer(ClassifierMixin, BaseEstimator):
@@ -73,6 +76,7 @@ class Recognizer(ClassifierMixin, BaseEstimator):
         return self
 
     def match(self, X: Any) -> Matches:
+        check_is_fitted(self)
         ranking, strangeness = [], []
         for vector in self.features_.transform(X):
             (distances,) = cdist(vector[None], self.gallery_)

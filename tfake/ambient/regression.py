@@ -18,7 +18,9 @@ from tfake.ambient.normalizer import GROUP, Normalizer, choose_reference
 
 # Readings closer than this are one room, and what differs between them is mostly noise.
 _SAME_ROOM = 0.5
-# How far beyond the fitted rooms a line is trusted. A curve is trusted for half of that.
+# A face varies by a few tenths of a degree between sittings, which hides a smaller change of room.
+_MIN_SPAN = 1.5
+# A line is trusted beyond the fitted rooms by their span, up to this. A curve is for half as far.
 _REACH = 4.0
 
 
@@ -48,8 +50,11 @@ class BlockRegression(Normalizer):
         subjects = np.unique(np.zeros(len(faces)) if y is None else y, return_inverse=True)[1]
         groups = [np.flatnonzero(subjects == each) for each in range(subjects.max() + 1)]
         groups = [rows for rows in groups if np.ptp(ambient[rows]) >= _SAME_ROOM]
-        if not groups:
-            raise UserError("each subject was seen at a single ambient, so no change can be fitted")
+        if (span := max((np.ptp(ambient[rows]) for rows in groups), default=0)) < _MIN_SPAN:
+            raise UserError(
+                f"each subject was seen at a single ambient (within {max(span, _SAME_ROOM):.1f} °C): "
+                f"fit on people who were seen in rooms at least {_MIN_SPAN} °C apart"
+            )
         rooms = ambient[np.concatenate(groups)]
         if _distinct(rooms) <= self.degree:
             raise UserError(
@@ -93,7 +98,7 @@ class BlockRegression(Normalizer):
         return result.reshape(np.shape(X))
 
     def _block(self, faces: np.ndarray) -> Block:
-        return (1, 1) if faces.shape[1] == 1 else (self.block[0], self.block[1])
+        return (1, 1) if faces.shape[1] == 1 else self.block
 
     def _powers(self, ambient: np.ndarray) -> np.ndarray:
         return (ambient - self.reference_)[:, None] ** np.arange(1, self.degree + 1)
@@ -101,7 +106,7 @@ class BlockRegression(Normalizer):
     def _within_reach(self, rooms: np.ndarray, name: str) -> np.ndarray:
         low, high = self.rooms_
         beyond = np.maximum(low - rooms, rooms - high)
-        if beyond.max() > _REACH / min(self.degree, 2):
+        if beyond.max() > min(_REACH, high - low) / min(self.degree, 2):
             raise UserError(
                 f"the {name} of {rooms[beyond.argmax()]:g} °C is far outside the fitted range, "
                 f"{low:g} to {high:g} °C"

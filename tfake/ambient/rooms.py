@@ -1,88 +1,19 @@
 """Whose face a file shows and how warm its room was: from an option, a table, or the file."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import numpy as np
 
 from dataset_curation.errors import UserError
 from dataset_curation.images.thermal import ThermalImage
-from dataset_curation.sources.listing import printable
-from dataset_curation.tables import Row, Table, read_table
 from tfake.ambient.arrays import as_ambient, face_pixels
+from tfake.ambient.metadata import Metadata
 
 ESTIMATED = "estimated from the background"
-FILE_COLUMNS = "file", "filename", "file_name", "image", "path"
-SUBJECT_COLUMNS = "subject", "person", "subject_id"
-AMBIENT_COLUMNS = "ambient", "ambient_c", "ambient_temperature", "room_temperature", "env_temp"
 # What FLIR cameras state until someone types in the real air temperature.
 _FACTORY_AMBIENT = 20.0
-
-
-class Metadata:
-    """A table with a row for each file, and columns `subject`, `ambient` or both."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self._table = path, read_table(path)
-        file = self._table.find(*FILE_COLUMNS) or self._table.require("file", "id", "name")
-        self._subject, self._ambient = (
-            self._table.find(*SUBJECT_COLUMNS),
-            self._table.find(*AMBIENT_COLUMNS),
-        )
-        if not self._subject and not self._ambient:
-            self._table.require("ambient")
-        self._rows: dict[str, list[tuple[tuple[str, ...], Row]]] = {}
-        with self._table.reading():
-            for row in self._table.rows:
-                parts = PurePosixPath(row.text(file).replace("\\", "/").casefold()).parts
-                if parts:
-                    self._rows.setdefault(parts[-1], []).append((parts, row))
-
-    @property
-    def has_subjects(self) -> bool:
-        return self._subject is not None
-
-    def subject(self, path: Path) -> str:
-        with self._table.reading():
-            subject = self._agreed(path, lambda row: row.text(self._subject or ""))
-        if not subject:
-            raise UserError(f"{self.path} gives no subject for {path}")
-        return subject
-
-    def ambient(self, path: Path) -> float | None:
-        if self._ambient is None:
-            return None
-        with self._table.reading():
-            return self._agreed(path, lambda row: ambient_in(self._table, row, self._ambient or ""))
-
-    def _agreed(self, path: Path, read: Callable[[Row], Any]) -> Any:
-        """What the rows say that name most of the file's path, with or without its extension."""
-        parts = PurePosixPath(printable(path.absolute().as_posix()).casefold()).parts
-        keys = parts, (*parts[:-1], PurePosixPath(parts[-1]).stem)
-        rows = [
-            (len(p), row)
-            for key in keys
-            for p, row in self._rows.get(key[-1], [])
-            if key[-len(p) :] == p
-        ]
-        values = {row.line: read(row) for length, row in rows if length == max(n for n, _ in rows)}
-        if len(set(values.values())) > 1:
-            raise UserError(f"lines {' and '.join(map(str, values))} disagree about {path.name}")
-        return next(iter(values.values()), None)
-
-
-def ambient_in(table: Table, row: Row, column: str) -> float | None:
-    """A cell in degrees Celsius, which is refused if its heading or its size says otherwise."""
-    if re.search(
-        r"[(\[]\W*(f|k|fahrenheit|kelvin|deg ?f)\W*$", table.columns[column], re.IGNORECASE
-    ):
-        raise UserError(f"the column '{table.columns[column]}' is not in Celsius")
-    if (value := row.number(column)) is not None:
-        as_ambient(value, 1, f"line {row.line} ambient")
-    return value
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """The two normalizations that learn nothing: the maximin model, and a constant offset."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from dataset_curation.errors import UserError
-from tfake.ambient.arrays import as_ambient, as_celsius, face_pixels
+from tfake.ambient.arrays import as_ambient, as_celsius, face_pixels, is_one_face
 from tfake.ambient.normalizer import GROUP, Normalizer, choose_reference
 
 # The chapter's rooms differ by 5 °C, and CHARLOTTE's by 7.
@@ -30,9 +30,10 @@ def shift_by_maximin(celsius: np.ndarray, change: np.ndarray, mask: np.ndarray) 
 
 
 class _Shift(Normalizer):
-    """Fitting only settles the `reference`. If that is given, `transform` needs no fit."""
+    """Fitting only settles the `reference`. If that is given, there is no need to fit."""
 
     FITTED = ("reference_",)
+    SHIFT: ClassVar[Callable]
 
     def __init__(self, reference: float | None = None) -> None:
         self.reference = reference
@@ -41,38 +42,24 @@ class _Shift(Normalizer):
         self.reference_ = choose_reference(self.reference, ambient, len(X))
         return self
 
-    def _target(self, reference: Any) -> Any:
-        if reference is None and self.reference is None:
-            self._check_fitted()
-        return next(
-            each
-            for each in (reference, self.reference, getattr(self, "reference_", None))
-            if each is not None
+    def transform(self, X: Any, ambient: Any = None, reference: Any = None) -> np.ndarray:
+        if len(X) > 1 and ambient is not None and is_one_face(np.asarray(X), ambient, reference):
+            raise UserError("give one face as face[None], or a table with an ambient for each row")
+        ambient, target = (
+            as_ambient(ambient, len(X)),
+            self.room() if reference is None else reference,
         )
+        return _apply(type(self).SHIFT, X, ambient, target, None)
 
-
-class Maximin(_Shift):
-    """`maximin` as an estimator."""
-
-    METHOD = "maximin"
-
-    def transform(self, X: Any, ambient: Any = None, reference: Any = None) -> np.ndarray:
-        return maximin(X, as_ambient(ambient, len(X)), self._target(reference))
-
-
-class ConstantOffset(_Shift):
-    """The baseline: every face pixel follows the room one for one."""
-
-    METHOD = "offset"
-
-    def transform(self, X: Any, ambient: Any = None, reference: Any = None) -> np.ndarray:
-        return _apply(_offset, X, as_ambient(ambient, len(X)), self._target(reference), None)
+    def _check_fitted(self) -> None:
+        if self.reference is not None:
+            self.fit([None])
+        super()._check_fitted()
 
 
 def _apply(shift: Callable, celsius: Any, ambient: Any, reference: Any, mask: Any) -> np.ndarray:
     values = np.asarray(celsius)
-    single = values.ndim == 1 or (values.ndim == 2 and np.ndim(ambient) == np.ndim(reference) == 0)
-    batch = values[None] if single else values
+    batch = values[None] if is_one_face(values, ambient, reference) else values
     if mask is not None:
         try:
             mask = np.broadcast_to(np.asarray(mask, bool), batch.shape) & np.isfinite(batch)
@@ -121,3 +108,15 @@ def _shifted(
     face *= (change[..., None, None] / np.where(flat, np.inf, span)).astype(face.dtype)
     face += celsius
     return np.where(mask, face, celsius), flat
+
+
+class Maximin(_Shift):
+    """`maximin` as an estimator."""
+
+    METHOD, SHIFT = "maximin", _checked_maximin
+
+
+class ConstantOffset(_Shift):
+    """The baseline: every face pixel follows the room one for one."""
+
+    METHOD, SHIFT = "offset", _offset

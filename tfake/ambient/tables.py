@@ -64,42 +64,44 @@ class Results:
 def run_tables(
     gallery: Collection, probes: Collection, fitting: Collection, perfusion: bool
 ) -> Results:
-    """Faces are brought to the gallery's middle room. The regressions are fitted on `fitting`."""
+    """Faces are brought to the gallery's middle room. The regressions are fitted on `fitting`.
+
+    Tables 3 and 4 compare blood flow where that can be had, as the chapter does. With
+    `perfusion`, all tables do.
+    """
+    if not {*gallery.subjects} & {*probes.subjects}:
+        raise UserError("no probe's subject is in the gallery: check how subjects are named")
+    gallery.check_apart(probes)
+    fitting.check_apart(probes)
+    degrees = gallery.unit == "celsius" and np.isfinite([*gallery.ambient, *probes.ambient]).all()
 
     @cache
-    def prepared(method: _Method, perfusion: bool) -> tuple[Collection, Collection]:
+    def prepared(method: _Method, flow: bool) -> tuple[Collection, Collection]:
         normalizer = None
         if method.name:
             room = None if method.name == "block-pca" else gallery.middle_room()
             normalizer = named(method.name, block=method.block, ratio=method.ratio, reference=room)
-            (fitting if method.name in ("linear", "polynomial") else gallery).fit(
-                normalizer, perfusion
-            )
-        return gallery.normalized(normalizer, perfusion), probes.normalized(normalizer, perfusion)
+            (fitting if method.name in ("linear", "polynomial") else gallery).fit(normalizer, flow)
+        return gallery.normalized(normalizer, flow), probes.normalized(normalizer, flow)
 
     results = Results()
     for table, row, method, features in _cases():
+        flow = features is not None and (perfusion or (degrees and table in ("Table 3", "Table 4")))
         try:
-            known, asked = prepared(method, perfusion and features is not None)
-            if features is None:
-                scores = {
-                    "score": "block NCC",
-                    "value": _likeness(known, asked, gallery.middle_room()),
-                }
-            else:
-                matches = (
-                    Recognizer(features, accept=None)
-                    .fit(known.faces, known.subjects)
-                    .match(asked.faces)
-                )
-                scores = {"score": "rank1", "value": matches.scores(asked.subjects, None)["rank1"]}
-            results.rows.append(
-                {"table": table, "row": row, "normalization": method.name or "none", **scores}
-            )
+            known, asked = prepared(method, bool(flow))
+            value = _rank1(known, asked, features) if features else _likeness(known, asked)
         except UserError as error:
             if not results.rows:  # The plainest case, so every other would fail too.
                 raise
             results.skipped.append(f"{table}, {method.name or row}: {error}")
+            continue
+        case = {
+            "table": table,
+            "row": row,
+            "normalization": method.name or "none",
+            "of": known.unit,
+        }
+        results.rows.append(case | {"score": "rank1" if features else "block NCC", "value": value})
     results.skipped = list(dict.fromkeys(results.skipped))
     return results
 
@@ -129,11 +131,13 @@ def _cases() -> Iterator[tuple[str, str, _Method, Features | None]]:
         yield "Figure 8", method.name or "none", method, None
 
 
-def _likeness(gallery: Collection, probes: Collection, reference: float) -> float:
+def _rank1(gallery: Collection, probes: Collection, features: Features) -> float:
+    recognizer = Recognizer(features, accept=None).fit(gallery.faces, gallery.subjects)
+    return recognizer.match(probes.faces).scores(probes.subjects, None)["rank1"]
+
+
+def _likeness(gallery: Collection, probes: Collection) -> float:
     """The mean block NCC between each known probe and each of its subject's gallery faces."""
-    own, asked = np.nonzero(np.array(gallery.subjects)[:, None] == probes.subjects)
-    scores = [
-        block_ncc(gallery.faces[g], probes.faces[p], reference)
-        for g, p in zip(own, asked, strict=True)
-    ]
-    return float(np.mean(scores))
+    room = gallery.middle_room()
+    pairs = np.argwhere(np.array(gallery.subjects)[:, None] == probes.subjects)
+    return float(np.mean([block_ncc(gallery.faces[g], probes.faces[p], room) for g, p in pairs]))

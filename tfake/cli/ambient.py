@@ -59,7 +59,8 @@ perfusion_option = click.option(
 
 
 def rooms_of(given: Mapping[str, Any]) -> "Rooms":
-    from tfake.ambient.rooms import Metadata, Rooms
+    from tfake.ambient.metadata import Metadata
+    from tfake.ambient.rooms import Rooms
 
     return Rooms(given["ambient"], given["metadata"] and Metadata(given["metadata"]))
 

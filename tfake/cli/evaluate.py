@@ -72,6 +72,10 @@ def _landmarks(data: Path, model: Any, out: Path | None, given: dict[str, Any]) 
     scored = score_landmarks(data, method, adapter, protocol)
     if scored.left_out:
         click.echo(f"Left out {scored.left_out} images that the adapter was trained on", err=True)
+    if scored.incomparable:
+        click.echo(
+            f"{scored.incomparable} faces have no error: their points need an --adapter", err=True
+        )
     if out:
         write_landmark_results(scored, out)
     return scored.table()

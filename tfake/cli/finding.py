@@ -18,5 +18,9 @@ threshold_option = click.option(
 )
 finding_options = options(
     threshold_option,
-    click.option("--min-face", type=ABOVE_ZERO, help="In pixels.  [default: 1/20 of the frame]"),
+    click.option(
+        "--min-face",
+        type=ABOVE_ZERO,
+        help="In pixels.  [default: 1/20 of the frame, or 1/11 for the paper's head]",
+    ),
 )

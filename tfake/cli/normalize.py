@@ -21,10 +21,8 @@ def normalize(source: Path, method: str, **given: Any) -> None:
     It writes each face as an 80 x 60 float TIFF, a table of them, and the fitted normalizer.
     Without --reference, the room is the middle one of those that it was fitted on.
     """
-    from dataset_curation.files import write_atomically
-    from dataset_curation.images.thermal import ThermalImage
-    from dataset_curation.tables import writing_table
-    from tfake.inputs import distinct_stems, output_folder
+    from tfake.inputs import output_folder
+    from tfake.jobs.normalizing import write_normalized
 
     out, normalizer = given["out"], ambient.normalizer_of(method, given)
     assert normalizer is not None
@@ -33,15 +31,9 @@ def normalize(source: Path, method: str, **given: Any) -> None:
     faces = reader.read(source, named=by_subject and not given["fit"])
     if not given["normalizer"]:
         (reader.read(given["fit"], by_subject) if given["fit"] else faces).fit(normalizer)
-    result, stems = faces.normalized(normalizer), distinct_stems({n: Path(n) for n in faces.names})
-    columns = ["file", "source", "unit", "ambient", "source_ambient", "source_ambient_from"]
-    with output_folder(out), writing_table(out / "faces.csv", columns) as add_row:
-        normalizer.save(out / "normalizer.safetensors")
-        for n, (stem, name) in enumerate(stems.items()):
-            image = ThermalImage(result.faces[n].astype("float32"), "counts")
-            write_atomically(out / "faces" / f"{stem}.tif", image.encode()[1])
-            rooms = result.ambient[n], faces.ambient[n], faces.sources[n]
-            add_row([f"faces/{stem}.tif", name.as_posix(), faces.unit, *rooms])
+    result = faces.normalized(normalizer)
+    with output_folder(out):
+        write_normalized(faces, result, normalizer, out)
     report_problems("No face found", faces.left_out)
     room = f" to {result.ambient[0]:g} °C" if normalizer.NEEDS_DEGREES else ""
-    click.echo(f"Normalized {len(stems)} faces{room}{faces.caveat}. See {out}")
+    click.echo(f"Normalized {len(result.names)} faces{room}{faces.caveat}. See {out}")

@@ -1,6 +1,7 @@
 """`tfake recognize` and `tfake benchmark`."""
 
 import json
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -50,10 +51,13 @@ def recognize(
     perfusion = given["perfusion"]
     reader = ambient.reader_of(given, perfusion or bool(normalizer and normalizer.NEEDS_DEGREES))
     known, asked = reader.read(gallery), [reader.read(folder) for folder in probes]
+    fitting = reader.read(given["fit"]) if given["fit"] else known
+    for learnt, each in product((known, fitting), asked):
+        learnt.check_apart(each)
     if normalizer and not given["normalizer"]:
         if normalizer.NEEDS_DEGREES and given["reference"] is None:
             normalizer.set_params(reference=known.middle_room())
-        (reader.read(given["fit"]) if given["fit"] else known).fit(normalizer, perfusion)
+        fitting.fit(normalizer, perfusion)
     features = Features(given["features"], given["components"], given["drop"])
     result = recognize_faces(known, asked, normalizer, features, perfusion)
     if given["out"]:
@@ -107,9 +111,7 @@ def benchmark(as_json: bool, **given: Any) -> None:
             reader = ambient.reader_of(given, given["perfusion"])
             gallery, probes = reader.read(given["gallery"]), reader.read(given["probe"])
             sets = gallery, probes, reader.read(given["fit"]) if given["fit"] else gallery
-            data = "measured" + (
-                "" if not any(each.caveat for each in sets) else ", ambient estimated"
-            )
+            data = "measured" + max(each.caveat for each in sets)
         else:
             raise UserError("give --gallery and --probe, or --simulate")
         results = run_tables(*sets, given["perfusion"])

@@ -29,7 +29,8 @@ def temperatures(model: str, source: Path, out: Path, **given: Any) -> None:
     temperatures, not a medical measurement.
     """
     from dataset_curation.images.thermal import Calibration
-    from tfake.inputs import list_inputs, output_folder, require_degrees
+    from tfake.ambient.arrays import require_degrees
+    from tfake.inputs import list_inputs, output_folder
     from tfake.jobs.finding import see_all
     from tfake.jobs.temperatures import write_temperatures
     from tfake.landmarker import Landmarker
@@ -38,16 +39,17 @@ def temperatures(model: str, source: Path, out: Path, **given: Any) -> None:
     normalizer = ambient.normalizer_of(None if given["reference"] is None else "maximin", given)
     if normalizer and not normalizer.NEEDS_DEGREES:
         raise UserError("block PCA does not give temperatures: fit another normalizer")
-    if normalizer and not given["normalizer"]:
-        normalizer.fit([None])
+    if rooms.metadata:
+        rooms.metadata.check_covers(inputs.values())
     landmarker, unreadable = Landmarker.from_pretrained(model), list[str]()
     settings = {key: given[key] for key in ("threshold", "min_face")}
     seen = see_all(
         landmarker, inputs, Calibration.among(given), unreadable, require_degrees, **settings
     )
     with output_folder(out):
-        faces, frames = write_temperatures(seen, inputs, rooms, normalizer, out)
+        done = write_temperatures(seen, inputs, rooms, normalizer, out)
     report_problems("Unreadable", unreadable)
+    report_problems("Left empty", list(done.problems.values()))
     click.echo(
-        f"Read {faces} faces in {frames} frames; {len(unreadable)} files unreadable. See {out}"
+        f"Read {done.faces} faces in {done.frames} frames; {len(unreadable)} files unreadable. See {out}"
     )

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from dataset_curation.shards.manifest import Kind, Manifest
 from tfake.conventions import bounds
 from tfake.regions import fill_glasses
 
-_KEEP_DECODED = 1500
+_KEEP_PIXELS = 150_000_000
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Decoded:
 
 
 class FaceSet:
-    """One style's usable samples. Where no `val` was curated, a tenth of the groups stands in."""
+    """One style's usable samples."""
 
     def __init__(
         self, folder: Path, style: str, kinds: Sequence[Kind], usable: Callable[[dict], Any]
@@ -41,15 +41,20 @@ class FaceSet:
             Faces(folder, style, s, kinds).where(usable) for s in ("train", "val")
         )
         self.kind, self.terms = self.train.described.kind, self.train.described.terms
-        if not len(self.val) and len(kept := self.train.where(lambda meta: not _held_out(meta))):
-            self.train, self.val = kept, self.train.where(_held_out)
+
+    def hold_out(self) -> None:
+        """Stop training on a tenth of the groups. They stand in for a `val` that is missing."""
+        if len(kept := self.train.where(lambda meta: not _held_out(meta))):
+            self.val = self.val if len(self.val) else self.train.where(_held_out)
+            self.train = kept
 
     def decoder(self, face: int, image: int) -> Callable[[int], Decoded]:
         """Training samples by index. A small set is decoded once, and shrunk to what views can
         use: `face` pixels across the points, or with no points `image` across its shorter side."""
-        if len(self.train) > _KEEP_DECODED:
-            return self._decode
-        return cache(lambda index: _shrunk(self._decode(index), face, image))
+        if sum(meta["height"] * meta["width"] for meta in self.train.metas) > _KEEP_PIXELS:
+            return lru_cache(maxsize=1)(self._decode)
+        # Now, so that the loader's workers share them.
+        return [_shrunk(self._decode(n), face, image) for n in range(len(self.train))].__getitem__
 
     def _decode(self, index: int) -> Decoded:
         stored, window = self.train[index], self.train.described.window
@@ -72,7 +77,12 @@ def open_sets(
     for each in sets if names is not None else ():
         if not len(each.train):
             raise UserError(f"style '{each.style}' has no {needing} in its train split")
-    return [each for each in sets if len(each.train)]
+    sets = [each for each in sets if len(each.train)]
+    # All of them, since styles may show the same faces.
+    if not all(len(each.val) for each in sets):
+        for each in sets:
+            each.hold_out()
+    return sets
 
 
 def fingerprints(sets: Iterable[FaceSet]) -> dict[str, str]:

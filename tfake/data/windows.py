@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -36,11 +36,9 @@ _TEXTURE_VIEWS = Placement(rotation=180, area=(0.05, 0.5), flip=True)
 
 
 class WindowAugmentation(Placement):
-    """Probabilities, but for `ambient`, a range of rooms, and `region_jitter`, both in °C.
+    """`docs/faces.md` describes each. The defaults are the paper's."""
 
-    `docs/faces.md` describes each. The defaults are the paper's.
-    """
-
+    repeats: PositiveInt = 1
     colours: Photometry = Photometry(noise=0.2)
     invert: Fraction = 0.1
     texture: Fraction = 0.25
@@ -78,7 +76,7 @@ class Windows:
         self._order = Order(sizes, shares, seed)
 
     def __call__(self, position: int) -> Arrays:
-        draw, random = self._order[position], self._order.random(position)
+        draw, random = self._order[position // self._augment.repeats], self._order.random(position)
         decode = self._decoders[draw.style]
         sample = decode(draw.index) if decode else None
         if sample is not None and self._count in sample.points:

@@ -9,8 +9,8 @@ import numpy as np
 from dataset_curation.errors import UserError
 from dataset_curation.faces.layouts import CONDITIONS
 from dataset_curation.tables import read_table
+from tfake.ambient.metadata import SUBJECT_COLUMNS, ambient_column, ambient_in
 from tfake.ambient.regression import BlockRegression
-from tfake.ambient.rooms import AMBIENT_COLUMNS, SUBJECT_COLUMNS, ambient_in
 from tfake.regions import TABLE_5
 
 PARTS = "forehead", "cheek", "eye", "nose", "mouth", "chin"
@@ -46,10 +46,10 @@ class RoomResponse:
     def fit(cls, path: Path) -> Self:
         """From a table with a row for each subject and room."""
         table = read_table(path)
-        who, room = table.require(*SUBJECT_COLUMNS), table.require(*AMBIENT_COLUMNS)
+        who, room = table.require(*SUBJECT_COLUMNS), ambient_column(table) or ""
         parts = [table.require(part) for part in PARTS]
         with table.reading():
-            rows = [[ambient_in(table, row, room), *map(row.number, parts)] for row in table.rows]
+            rows = [[ambient_in(row, room), *map(row.number, parts)] for row in table.rows]
             values = np.array(rows, float).reshape(-1, len(PARTS) + 1)
             for row in np.flatnonzero(np.isnan(values).any(axis=1))[:1]:
                 raise UserError(f"line {table.rows[row].line} has an empty cell")

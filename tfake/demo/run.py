@@ -15,7 +15,8 @@ from dataset_curation.images.thermal import FACE_WINDOW, Calibration
 from dataset_curation.preparation import Preparation
 from dataset_curation.shards.faces import Faces
 from dataset_curation.sources.pairs import list_pairs
-from tfake.ambient.rooms import Metadata, Rooms
+from tfake.ambient.metadata import Metadata
+from tfake.ambient.rooms import Rooms
 from tfake.ambient.shifts import Maximin
 from tfake.demo.files import write_faces, write_textures, write_visits
 from tfake.evaluation.landmarks import Protocol, score_landmarks
@@ -79,7 +80,7 @@ def run_demo(out: Path, overrides: Sequence[str] = ()) -> list[dict[str, Any]]:
         inputs = list_inputs(raw / "visits", table)
         seen = see_all(landmarker, inputs, Calibration(unit="celsius"), [])
         rooms = Rooms(metadata=Metadata(table))
-        write_temperatures(seen, inputs, rooms, Maximin(24).fit([None]), out / "temperatures")
+        write_temperatures(seen, inputs, rooms, Maximin(24), out / "temperatures")
         return scored.table()
 
 

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dataset_curation.errors import UserError
 from tfake.conventions import OUTER_EYE_CORNERS, ibug_indices
 from tfake.face import Face
+
+
+def can_compare(first: int, second: int) -> bool:
+    return first == second or bool(ibug_indices(first) and ibug_indices(second))
 
 
 def comparable(points: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -15,10 +18,6 @@ def comparable(points: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.nd
         return points, truth
     ours, theirs = ibug_indices(len(points)), ibug_indices(len(truth))
     shared = min(len(ours), len(theirs))
-    if not shared:
-        raise UserError(
-            f"{len(points)} points cannot be compared with {len(truth)}: train an --adapter"
-        )
     return points[ours[:shared]], truth[theirs[:shared]]
 
 

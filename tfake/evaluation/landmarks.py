@@ -1,7 +1,7 @@
 """A landmarker's errors and failures on curated faces, by the paper's subsets."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from dataset_curation.progress import progress_bar
 from dataset_curation.shards.faces import KINDS, Faces
 from dataset_curation.shards.manifest import Manifest
 from dataset_curation.splits import Split
-from tfake.evaluation.errors import face_at, nme_by_box, nme_by_eyes
+from tfake.evaluation.errors import can_compare, face_at, nme_by_box, nme_by_eyes
 from tfake.evaluation.placing import Trial, close_up, trials
 from tfake.evaluation.predictions import Predictions
 from tfake.face import Face
@@ -24,6 +24,7 @@ from tfake.models.adapter import Adapter
 # CHARLOTTE's median image width, which divides High from Low.
 _MEDIAN_WIDTH = 200
 _SHOWN = 8
+_NO_FACE = ("no face",)
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,13 @@ class Scored:
     pictures: dict[str, list[np.ndarray]] = field(default_factory=dict)
     left_out: int = 0
 
+    @property
+    def incomparable(self) -> int:
+        """How many faces were found whose true points are of an unrelated convention."""
+        return sum(
+            r.accepted and r.subsets != _NO_FACE and math.isnan(r.nme_box) for r in self.records
+        )
+
     def groups(self) -> dict[tuple[str, str], list[Record]]:
         groups: dict[tuple[str, str], list[Record]] = {}
         for record in self.records:
@@ -75,13 +83,14 @@ class Scored:
             accepted = [record for record in records if record.accepted]
             share = len(accepted) / len(records)
             scores: dict[str, float | None] = {"rejected": 1 - share}
-            if subset != "no face":
+            if subset not in _NO_FACE:
+                by_eyes = [r.nme_eyes for r in accepted if math.isfinite(r.nme_eyes)]
                 scores = {
-                    key: _mean([getattr(r, key) for r in accepted])
-                    for key in ("nme_box", "nme_eyes")
+                    "nme_box": _mean([record.nme_box for record in accepted]),
+                    "nme_eyes": _mean(by_eyes),
+                    "failure_rate": 1 - share,
+                    "found": sum(record.on_face for record in accepted) / len(records),
                 }
-                scores |= {"failure_rate": 1 - share}
-                scores |= {"found": sum(record.on_face for record in accepted) / len(records)}
             rows.append({"style": style, "subset": subset, "n": len(records), **scores})
         return rows
 
@@ -120,23 +129,27 @@ def score_landmarks(
     return scored
 
 
-def _sets(data: Path, method: Landmarker | Predictions, protocol: Protocol) -> Iterator[Faces]:
+def _sets(data: Path, method: Landmarker | Predictions, protocol: Protocol) -> list[Faces]:
     """The styles that are named, or else all that can be scored."""
-    names, any_found = protocol.styles or Manifest.of(data).of_kind(*KINDS), False
-    for name in dict.fromkeys(names):
+    sets, predicted = [], isinstance(method, Predictions)
+    for name in dict.fromkeys(protocol.styles or Manifest.of(data).of_kind(*KINDS)):
         faces = Faces(data, name, protocol.split)
         if faces.described.kind != "textures":
             faces = faces.where(lambda meta: meta["points"])
-        known = not isinstance(method, Predictions) or any(map(method.knows, faces.metas))
-        if len(faces) and known:
-            any_found = True
-            yield faces
+        if len(faces) and (
+            not isinstance(method, Predictions) or any(map(method.knows, faces.metas))
+        ):
+            sets.append(faces)
         elif protocol.styles:
             lack = "the predictions name none of its" if len(faces) else "it has no labelled"
             raise UserError(f"cannot score '{name}': {lack} images in {protocol.split}")
-    if not any_found:
-        predicted = " that the predictions name" if isinstance(method, Predictions) else ""
-        raise UserError(f"{data} has no labelled faces in {protocol.split}{predicted}")
+    if not sets:
+        named = " that the predictions name" * predicted
+        raise UserError(f"{data} has no labelled faces in {protocol.split}{named}")
+    if predicted and len(sets) > 1 and not protocol.styles:
+        names = " and ".join(faces.style for faces in sets)
+        raise UserError(f"the predictions' file names fit {names}: choose with --style")
+    return sets
 
 
 def _try(
@@ -156,7 +169,7 @@ def _try(
         if trial.points and not faces:
             guesses = method(trial.frame, protocol.strategy, threshold=math.inf)
     if not trial.points:
-        return Record(style, meta["name"], ("no face",), bool(faces)), None, None
+        return Record(style, meta["name"], _NO_FACE, bool(faces)), None, None
 
     targets = adapter.description.targets if adapter else []
     count = next(n for n in (*targets, points, *trial.points) if n in trial.points)
@@ -167,7 +180,9 @@ def _try(
     face = on_face or min(candidates, key=lambda face: face.doubt)
     if adapter and count in targets:
         face = adapter.adapt_face(face, count)
-    errors = nme_by_box(face.points, truth), nme_by_eyes(face.points, truth)
+    errors = math.nan, math.nan
+    if can_compare(len(face.points), count):
+        errors = nme_by_box(face.points, truth), nme_by_eyes(face.points, truth)
     return (
         Record(style, meta["name"], subsets, bool(faces), bool(on_face), face.doubt, *errors),
         face,
@@ -184,5 +199,4 @@ def _subsets(meta: dict[str, Any], points: int) -> tuple[str, ...]:
 
 
 def _mean(values: Sequence[float]) -> float | None:
-    finite = [value for value in values if math.isfinite(value)]
-    return float(np.mean(finite)) if finite else None
+    return float(np.mean(values)) if values and np.isfinite(values).all() else None

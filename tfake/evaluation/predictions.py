@@ -59,6 +59,8 @@ class Predictions:
         folders, places = tuple(meta["name"].split("/")[-2::-1]), self._faces[_stem(meta["source"])]
         # The same stem in a folder of another name is another image.
         depths = {p: n for p in places if p[: (n := min(len(p), len(folders)))] == folders[:n]}
+        if "condition" in meta:  # The cold and the warm image have one file name.
+            depths = {place: depth for place, depth in depths.items() if meta["condition"] in place}
         best = [place for place, depth in depths.items() if depth == max(depths.values())]
         if len(best) > 1:
             raise UserError(f"the predictions have '{meta['source']}' in several folders")

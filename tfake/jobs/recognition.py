@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from dataset_curation.errors import UserError
 from dataset_curation.files import write_atomically
 from dataset_curation.tables import write_rows
 from tfake.ambient.collection import Collection
@@ -25,19 +24,15 @@ class Recognition:
     def __str__(self) -> str:
         scores, cmc = self.scores, self.scores["cmc"]
         ranks = ", ".join(f"rank {n}: {cmc[n - 1]:.1%}" for n in (1, 2, 3, 5, 10) if n <= len(cmc))
-        lines = [
-            f"{scores['known']} probes of {len(cmc)} known people, by {scores['features']}. {ranks}"
-        ]
+        lines = [f"{scores['known']} probes of {len(cmc)} known people. {ranks}"]
+        if not cmc:
+            lines = ["No probe's subject is in the gallery, so no match can be called right."]
         if scores["limit"] is None:
-            lines.append(
-                "The gallery has too few images of each person to set a limit for strangers."
-            )
-        elif scores["unknown"]:
-            lines.append(
-                f"The gallery's own limit rejects {scores['unknown_rejected']:.1%} of "
-                f"{scores['unknown']} unknown faces, and accepts "
-                f"{scores['known_accepted']:.1%} of the known ones."
-            )
+            lines.append("The gallery has too few images of each person to tell strangers by.")
+        if (share := scores["known_accepted"]) is not None:
+            lines.append(f"The gallery's own limit accepts {share:.1%} of the known faces.")
+        if (share := scores["unknown_rejected"]) is not None:
+            lines.append(f"It rejects {share:.1%} of {scores['unknown']} unknown faces.")
         if scores["without_face"]:
             lines.append(f"{scores['without_face']} probes showed no face, and are not counted.")
         if scores["ambient_estimated"]:
@@ -61,15 +56,9 @@ def recognize_faces(
     features: Features,
     perfusion: bool,
 ) -> Recognition:
-    for each in probes:
-        if each.unit != gallery.unit:
-            raise UserError(f"the gallery is in {gallery.unit}, but probes are in {each.unit}")
-    recognizer = Recognizer(features).fit(
-        gallery.normalized(normalizer, perfusion).faces, gallery.subjects
-    )
-    matches = recognizer.match(
-        np.concatenate([p.normalized(normalizer, perfusion).faces for p in probes])
-    )
+    known, *others = (each.normalized(normalizer, perfusion).faces for each in (gallery, *probes))
+    recognizer = Recognizer(features).fit(known, gallery.subjects)
+    matches = recognizer.match(np.concatenate(others))
     asked = [pair for each in probes for pair in zip(each.names, each.subjects, strict=True)]
     limit = recognizer.limit_
     scores = matches.scores([subject for _, subject in asked], limit) | {

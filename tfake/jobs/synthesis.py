@@ -13,6 +13,7 @@ from dataset_curation.addition import Outcome, Target, adding
 from dataset_curation.admission import Meta, admit
 from dataset_curation.checks import digest
 from dataset_curation.errors import UserError
+from dataset_curation.faces.curate import follow_groups
 from dataset_curation.faces.layouts import CONDITIONS, FACE_CALIBRATION
 from dataset_curation.fanout import Mapper
 from dataset_curation.images.geometry import resize, with_longer_side
@@ -180,7 +181,8 @@ def synthesize(
         before = next((m.get("generated") for ms in addition.stored.values() for m in ms), ...)
         if before not in (..., variants[0]["generated"]):
             raise UserError(f"style '{style}' was made in another way: choose another --name")
-        return addition.commit(admit(samples, splits, addition.stored), mapper)
+        chosen = follow_groups([sample.meta for sample in samples], splits, addition)
+        return addition.commit(admit(samples, chosen, addition.stored), mapper)
 
 
 def _meta(source: Meta, variant: Meta) -> Meta:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -19,6 +19,8 @@ _WINDOW = 224
 
 class AdapterDescription(Described):
     """`trained_on` holds digests of the images, which an evaluation leaves out."""
+
+    INHERITED: ClassVar[tuple[str, ...]] = ("terms", "trained_on")
 
     kind: Literal["adapter"] = "adapter"
     source: PositiveInt

@@ -62,7 +62,13 @@ class LandmarkNetwork(StoredModel):
         self.head: PooledHead | SpatialHead
         with from_timm(shape.backbone, pretrained):
             if shape.head == "pooled":
-                self.backbone = timm.create_model(shape.backbone, pretrained, num_classes=0)
+                known = timm.get_pretrained_cfg(shape.backbone)
+                sized: Any = (
+                    {"img_size": description.size} if known and known.fixed_input_size else {}
+                )
+                self.backbone = timm.create_model(
+                    shape.backbone, pretrained, num_classes=0, **sized
+                )
                 self.head = PooledHead(self.backbone.head_hidden_size, shape.points)
             else:
                 stages = _stages(shape)

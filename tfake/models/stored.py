@@ -24,6 +24,9 @@ _WEIGHTS = "model.safetensors"
 class Described(Document):
     """`terms` are those of the data that the model learnt from."""
 
+    # Lists that a model takes over from the one that it starts from.
+    INHERITED: ClassVar[tuple[str, ...]] = ("terms",)
+
     kind: str
     terms: list[str] = []
 
@@ -60,8 +63,13 @@ class StoredModel(nn.Module):
             if theirs != ours:
                 raise UserError(f"init_from={name} has {key} {theirs}, but the recipe has {ours}")
         self.load_state_dict(parent.state_dict())
-        terms = list(dict.fromkeys(parent.description.terms + self.description.terms))
-        self.description = self.description.model_copy(update={"terms": terms})
+        inherited = {
+            key: list(
+                dict.fromkeys(getattr(parent.description, key) + getattr(self.description, key))
+            )
+            for key in self.description.INHERITED
+        }
+        self.description = self.description.model_copy(update=inherited)
 
     @property
     def device(self) -> torch.device:

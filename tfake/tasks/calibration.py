@@ -41,8 +41,6 @@ def calibrate(
     ranks: Ranks,
 ) -> Validation:
     """Search `count` trials of each set, and put the threshold and variance scale in `network`."""
-    if not count:
-        return Validation({}, None)
     network.description = network.description.model_copy(update={"variance_scale": 1.0})
     landmarker = Landmarker(network)
 
@@ -69,6 +67,8 @@ def calibrate(
             ),
         }
         network.description = network.description.model_copy(update=settings)
+    else:
+        ranks.say("Warning: validation found no face, so the threshold is not calibrated")
 
     limit, scores, pictures = network.description.threshold, {}, {}
     for style, outcomes in (positives | negatives).items():

@@ -54,6 +54,8 @@ class LandmarkerTask:
 
     def __init__(self, recipe: LandmarkerRecipe, engine: Engine) -> None:
         self._recipe, self._engine = recipe, engine
+        if not recipe.validation.samples:
+            raise UserError("validation sets a landmarker's threshold, so it needs some samples")
         folder = Path(recipe.data).expanduser()
         self._faces, shares = _mixed(folder, recipe)
         self._textures = open_sets(folder, recipe.textures, ["textures"])

@@ -36,7 +36,7 @@ class ThermalizerLoss(Schema):
     regions: NonNegativeFloat = 1.0
     region_power: Fraction = 1.0
     scales: PositiveInt = 5
-    patches_per_image: PositiveInt = 8
+    patch_count: PositiveInt = 512
     unbiased: bool = False
     epsilon: PositiveFloat = 1e-6
 
@@ -105,6 +105,9 @@ class ThermalizerTask:
         self._engine.ranks.say("\n".join([str(self._data), *terms_of(self._data.faces)]))
         views = ThermalizerViews(self._data, recipe.augment, recipe.size, recipe.seed)
 
+        # Each micro-batch compares all of them, so the loss is the same on any number of ranks.
+        per_image_count = -(-loss.patch_count // self._engine.micro_batch_size)
+
         def example(position: int) -> dict[str, np.ndarray]:
             random, arrays, looks = views.random(position), dict[str, np.ndarray](), []
             if self._unpaired:
@@ -116,7 +119,7 @@ class ThermalizerTask:
             if loss.patches:
                 arrays |= views.real(position, random)
                 samples = 3 if loss.unbiased else 2
-                arrays["chances"] = random.random((loss.scales, samples, loss.patches_per_image))
+                arrays["chances"] = random.random((loss.scales, samples, per_image_count))
             keys = looks[0] if looks else ()
             return arrays | {f"look_{k}": np.stack([look[k] for look in looks]) for k in keys}
 

@@ -190,7 +190,7 @@ class _Run:
         if means:
             shown = ", ".join(f"{name} {value:.3f}" for name, value in means.items())
             self.ranks.say(f"Step {state.step} validation: {shown}")
-        if result.sheet is not None:
+        if means or result.sheet is not None:
             values = {f"val/{name}": value for name, value in means.items()}
             for style, scores in result.scores.items():
                 values |= {f"val/{style}/{name}": value for name, value in scores.items()}
