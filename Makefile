@@ -4,10 +4,13 @@ BIN := .venv/bin
 # On Arm Linux, later releases of torch bring gigabytes of CUDA libraries.
 PINS := $(if $(filter aarch64,$(shell uname -m)),$(if $(shell command -v nvidia-smi),,torch==2.9.1 torchvision==0.24.1))
 
-.PHONY: demo test lint
+.PHONY: demo faces test lint
 
 demo: .venv/installed
 	$(BIN)/thermalgen demo
+
+faces: .venv/installed
+	$(BIN)/tfake demo
 
 # `make test ALL=1` also runs the slow tests.
 test: .venv/installed-dev

@@ -1,13 +1,11 @@
-"""How long `thermalgen --help` takes."""
+"""How long the commands take to answer `--help`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
-from benchmarks.timing import Row, run_python
+from benchmarks.timing import Job, Row, run_python
 
 
-def measure(_scratch: Path) -> Iterator[Row]:
-    runs = [run_python("-m", "thermalgen", "--help") for _ in range(9)]
-    median = sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
-    note = f"median {median.seconds:.3f} s"
-    yield Row("startup", "--help", 1 / median.seconds, "calls/s", median.peak_memory_mb, note=note)
+def measure(job: Job) -> Iterator[Row]:
+    for words in job.pick(["thermalgen", "tfake"], ["thermalgen sample", "tfake landmarks"]):
+        runs = [run_python("-m", *words.split(), "--help") for _ in range(9)]
+        yield sorted(runs, key=lambda run: run.seconds)[4].row(f"{words} --help", 1, "calls")

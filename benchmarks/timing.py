@@ -4,31 +4,54 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from threading import Event
+from typing import Literal, TypeVar
 
 import psutil
+
+Size = Literal["small", "large"]
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a benchmark is given. `landmarker` and `faces` replace the simulated ones."""
+
+    scratch: Path
+    size: Size
+    landmarker: str | None = None
+    faces: Path | None = None
+
+    def pick(self, small: Result, large: Result) -> Result:
+        return small if self.size == "small" else large
 
 
 @dataclass(frozen=True)
 class Row:
-    """`ratio` is the throughput over the baseline's in the same run. Memory is the host's."""
+    """`ratio` is the throughput over the baseline's in the same run. Memory is the host's.
 
-    name: str
+    `matmul_share` is a GPU's rate of work over its measured rate of matrix products.
+    """
+
     case: str
     throughput: float
     unit: str
     peak_memory_mb: float
     ratio: float | None = None
     note: str = ""
+    matmul_share: float | None = None
 
     def __str__(self) -> str:
         ratio = "" if self.ratio is None else f"{self.ratio:.2f}x"
+        share = "" if self.matmul_share is None else f", {self.matmul_share:.0%} of the matmul rate"
         return (
-            f"{self.name:10} {self.case:22} {self.throughput:9.3f} {self.unit:8} {ratio:>7} "
-            f"{self.peak_memory_mb:7.0f} MB  {self.note}"
+            f"{self.case:28} {self.throughput:10.3f} {self.unit:9} {ratio:>7} "
+            f"{self.peak_memory_mb:6.0f} MB  {self.note}{share}"
         )
 
 
@@ -36,6 +59,28 @@ class Row:
 class Finished:
     seconds: float
     peak_memory_mb: float
+
+    def row(
+        self, case: str, count: float, unit: str, baseline: float | None = None, note: str = ""
+    ) -> Row:
+        """For `count` units of work. `baseline` is a rate."""
+        rate, note = count / self.seconds, f"{self.seconds:.3g} s{note and ', ' + note}"
+        return Row(case, rate, f"{unit}/s", self.peak_memory_mb, baseline and rate / baseline, note)
+
+
+def run_here(work: Callable[[], Result]) -> tuple[Finished, Result]:
+    """Time a call of the API. The memory is this whole process's, meanwhile."""
+    with ThreadPoolExecutor(1) as pool:
+        finished = Event()
+        peak = pool.submit(_watch_memory, psutil.Process(), finished)
+        began = time.perf_counter()
+        try:
+            result = work()
+            seconds = time.perf_counter() - began
+        finally:
+            finished.set()
+        memory = peak.result() or psutil.Process().memory_info().rss
+    return Finished(seconds, memory / (1 << 20)), result
 
 
 def run_python(*arguments: object) -> Finished:

@@ -146,7 +146,8 @@ class Landmarker:
         if not len(windows):
             return []
         described, frame = self.description, search.as_batch(image, self.network.device)
-        sides = windows[:, 2:]
+        # A wild prediction may ask for a vast window, whose cost grows with its area.
+        sides = windows[:, 2:].clip(max=3 * max(image.shape))
         # Measured from the image's edge, half a pixel before the first pixel's centre.
         corners = windows[:, :2] + 0.5 - sides / 2
         boxes = torch.from_numpy(np.c_[corners, corners + sides]).to(frame)

@@ -18,6 +18,8 @@ Velocity = Callable[[Tensor, Tensor], Tensor]
 # Our names for torchdiffeq's methods.
 SOLVERS = {"euler": "euler", "heun": "heun2", "midpoint": "midpoint", "dopri5": "dopri5"}
 ADAPTIVE_SOLVERS = frozenset({"dopri5"})
+# A distilled model crosses the path in one to this many Euler steps.
+MOST_JUMPS = 4
 
 
 def flow_loss(velocity: Velocity, data: Tensor, noise: Tensor, time: Tensor) -> Tensor:
@@ -32,7 +34,7 @@ def shift_time(uniform: float, shift: float) -> float:
     return uniform / (uniform + shift * (1 - uniform))
 
 
-def guide(styled: Tensor, unconditional: Tensor, scale: float) -> Tensor:
+def guide(styled: Tensor, unconditional: Tensor, scale: float | Tensor) -> Tensor:
     """Classifier-free guidance: scale 0 is unconditional, 1 is the style, more exaggerates it."""
     return unconditional + scale * (styled - unconditional)
 
@@ -46,6 +48,11 @@ def check_solver(solver: str, steps: int) -> None:
 
 def integrate(velocity: Velocity, noise: Tensor, solver: str, steps: int) -> Tensor:
     """Solve Eq. 2 from `noise` to data in `steps` equal steps. dopri5 chooses its own steps."""
+    return trajectory(velocity, noise, solver, steps)[-1]
+
+
+def trajectory(velocity: Velocity, noise: Tensor, solver: str, steps: int) -> Tensor:
+    """Likewise, giving the state before the first step and after each."""
     check_solver(solver, steps)
     times = torch.linspace(0, 1, 2 if solver in ADAPTIVE_SOLVERS else steps + 1)
     return odeint(
@@ -55,4 +62,4 @@ def integrate(velocity: Velocity, noise: Tensor, solver: str, steps: int) -> Ten
         method=SOLVERS[solver],
         atol=1e-6,
         rtol=1e-3,
-    )[-1]
+    )

@@ -16,7 +16,7 @@ from dataset_curation.errors import UserError
 from dataset_curation.images.geometry import resize
 from thermalgen.conditioning import StyleChoice, shares_of, spelling
 from thermalgen.data.inputs import ImageInput, as_rgb_arrays
-from thermalgen.flow import check_solver
+from thermalgen.flow import MOST_JUMPS, check_solver
 from thermalgen.hardware import default_device
 from thermalgen.models.generator import Generator
 from thermalgen.models.loading import load_generator
@@ -24,6 +24,7 @@ from thermalgen.models.styles import AddedStyle
 from thermalgen.sampler import Sampler, Sampling
 
 __all__ = ["Sampling", "ThermalGenOutput", "ThermalGenPipeline"]
+_STEPS = 16
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class ThermalGenPipeline:
         images: ImageInput | Sequence[ImageInput],
         style: StyleChoice = None,
         guidance_scale: float | None = None,
-        num_inference_steps: int = Sampling.steps,
+        num_inference_steps: int | None = None,
         solver: str = Sampling.solver,
         generator: torch.Generator | Sequence[torch.Generator] | None = None,
         latents: Tensor | None = None,
@@ -110,14 +111,22 @@ class ThermalGenPipeline:
         return ThermalGenOutput(_package(thermal, output_type))
 
     def resolve(self, sampling: Sampling) -> Sampling:
-        """Check `sampling` against the model, spell out its style, and fill in its guidance."""
-        check_solver(sampling.solver, sampling.steps)
+        """Check `sampling` against the model, spell out its style, and fill in its defaults."""
+        most, steps = self.model.max_guidance, sampling.steps
+        steps = (MOST_JUMPS if most else _STEPS) if steps is None else steps
+        check_solver(sampling.solver, steps)
         shares, guidance = shares_of(self.model, sampling.style), sampling.guidance
         if guidance is None:
             guidance = self._default_guidance(shares)
         if not 0 <= guidance < math.inf:
             raise UserError(f"the guidance scale must be 0 or more, not {guidance}")
-        return Sampling(spelling(shares), float(guidance), sampling.steps, sampling.solver)
+        if most and (steps > MOST_JUMPS or sampling.solver != "euler"):
+            raise UserError(f"this model is distilled: it takes 1 to {MOST_JUMPS} Euler steps")
+        if most and not 1 <= guidance <= most:
+            raise UserError(
+                f"this model was distilled for guidance from 1 to {most:g}, not {guidance:g}"
+            )
+        return Sampling(spelling(shares), float(guidance), steps, sampling.solver)
 
     def working_size(self, height: int, width: int, *, tile: bool = False) -> tuple[int, int]:
         """Each side in whole tokens: no longer than the model has seen, or with `tile`, padded."""

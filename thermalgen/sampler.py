@@ -1,7 +1,7 @@
 """Running the flow on tensors at the working size: whole, or through windows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -17,11 +17,11 @@ from thermalgen.windows import Windows
 
 @dataclass(frozen=True)
 class Sampling:
-    """How to sample. `style=None` is unconditional; `guidance=None` is the style's default."""
+    """How to sample. `style=None` is unconditional. Other values of None are the model's defaults."""
 
     style: StyleChoice = None
     guidance: float | None = None
-    steps: int = 16
+    steps: int | None = None
     solver: str = "euler"
 
 
@@ -33,15 +33,21 @@ def window_step(model: Generator) -> int:
 
 
 class Sampler:
-    """`sampling` must have its guidance filled in. `bf16` applies on a GPU that has it."""
+    """`sampling` must have its defaults filled in. `bf16` applies on a GPU that has it."""
 
     def __init__(self, model: Generator, sampling: Sampling, bf16: bool) -> None:
-        assert sampling.guidance is not None
+        assert sampling.guidance is not None and sampling.steps is not None
+        self._steps = sampling.steps
         shares = shares_of(model, sampling.style)
         self._model, self._sampling = model, sampling
         self._style = conditioning(model, shares)
         self._scale = sampling.guidance if shares else 1.0
         self._device = model.transformer.out.weight.device
+        if (jump_in := model.transformer.jump_in) is not None:
+            plain = model.transformer.styles.weight[-1:]
+            length, scale = plain.new_tensor([[1 / self._steps], [self._scale]])
+            (embedding,) = jump_in(self._style.embedding[None], plain, length, scale).detach()
+            self._style, self._scale = replace(self._style, embedding=embedding), 1.0
         self._adaptive = sampling.solver in ADAPTIVE_SOLVERS
         # An adaptive solver would chase bfloat16's rounding.
         able = self._device.type == "cuda" and has_fast_bf16(self._device)
@@ -101,7 +107,9 @@ class Sampler:
 
     def _solve(self, velocity: Callable[..., Tensor], noise: Tensor, condition: Tensor) -> Tensor:
         start, how = noise.to(self._device, torch.float32), self._sampling
-        return integrate(lambda x, time: velocity(x, time, condition), start, how.solver, how.steps)
+        return integrate(
+            lambda x, time: velocity(x, time, condition), start, how.solver, self._steps
+        )
 
     def _velocity(self, state: Tensor, time: Tensor, condition: Tensor) -> Tensor:
         transformer, weights = self._model.transformer, self._style.weights

@@ -130,6 +130,8 @@ class ThermalImage:
         if self.stored.dtype != np.float32:
             return "png", cv2.imencode(".png", self.stored)[1].tobytes()
         deflate = [cv2.IMWRITE_TIFF_COMPRESSION, cv2.IMWRITE_TIFF_COMPRESSION_ADOBE_DEFLATE]
+        # OpenCV's default, the floating-point predictor, is more than plain tifffile can read.
+        deflate += [cv2.IMWRITE_TIFF_PREDICTOR, cv2.IMWRITE_TIFF_PREDICTOR_NONE]
         return "tif", cv2.imencode(".tif", self.stored, deflate)[1].tobytes()
 
 

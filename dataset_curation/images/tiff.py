@@ -49,6 +49,9 @@ def tiff_pages(path: Path) -> Iterator[np.ndarray] | None:
                     path, series.dataoffset, series.dtype.newbyteorder(tiff.byteorder), series.shape
                 )
     except (ValueError, IndexError, RuntimeError, struct.error):
+        with path.open("rb") as file:
+            if file.read(4) in TIFF_MAGIC:
+                raise UserError("is damaged or cut short") from None
         return None
     return None if not pages or (whole and len(pages) == 1) else _pages(path, pages, whole)
 

@@ -63,10 +63,8 @@ class Faces:
 
     def subset(self, indices: Sequence[int]) -> Self:
         subset = copy.copy(self)
-        subset.rows, subset.metas = (
-            [self.rows[i] for i in indices],
-            [self.metas[i] for i in indices],
-        )
+        subset.rows = [self.rows[i] for i in indices]
+        subset.metas = [self.metas[i] for i in indices]
         return subset
 
     def where(self, wanted: Callable[[dict[str, Any]], Any]) -> Self:

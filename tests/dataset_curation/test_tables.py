@@ -36,7 +36,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
         (b"", "empty"),
         (b"PK\3\4", "workbook"),
         (b"file,ambient\na,21,5\n", "line 2 has more cells"),
-        (b"file,ambient,Ambient\n", "two columns"),
+        (b"file,ambient,Ambient\na,1,2", "two columns"),
         (b'file,ambient\n"a,21\n', "not CSV"),
         (b"file,ambient\na,warm\n", "'warm'"),
         (b"file,ambient\na,1e999\n", "plain number"),

@@ -49,8 +49,8 @@ def synthesized(faces, thermalizer, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def landmarker(faces, tmp_path_factory):
-    options = ["steps=700", "batch_size=16", "thermal=0.75", "validation.samples=16", FLOAT32]
-    options += ["distractors=0.1", "log_every=50"]
+    options = ["steps=1000", "batch_size=16", "thermal=0.75", "validation.samples=16", FLOAT32]
+    options += ["distractors=0.1", "augment.rotation=20", "augment.invert=0", "log_every=50"]
     return train_faces("landmarker", faces, tmp_path_factory.mktemp("landmarker"), *options)
 
 

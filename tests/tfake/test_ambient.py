@@ -71,10 +71,8 @@ def test_the_chapters_table_2(room, expected):
 def test_charlottes_rooms_fitted_without_the_subject(reference):
     rows = read_csv(reference / "data/charlotte/region_temperatures.csv")
     table = np.array([[float(row[part]) for part in PARTS] for row in rows])
-    rooms, subjects = (
-        np.array([float(r["ambient"]) for r in rows]),
-        np.array([r["subject"] for r in rows]),
-    )
+    rooms = np.array([float(r["ambient"]) for r in rows])
+    subjects = np.array([r["subject"] for r in rows])
     errors = []
     for own in subjects == np.unique(subjects)[:, None]:
         line = BlockRegression().fit(table[~own], subjects[~own], rooms[~own])

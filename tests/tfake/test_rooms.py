@@ -116,9 +116,7 @@ def test_normalize_fits_saves_and_applies(cli, people, tmp_path):
     )
     source = np.load(people / "probe/p3/1.npy")
     expected = np.where(source, maximin(source, 26, 24), np.nan)
-    np.testing.assert_allclose(
-        tifffile.imread(tmp_path / "a/faces/p3/1.tif", is_shaped=False), expected, atol=1e-4
-    )
+    np.testing.assert_allclose(tifffile.imread(tmp_path / "a/faces/p3/1.tif"), expected, atol=1e-4)
 
     assert (
         cli(

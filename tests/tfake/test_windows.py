@@ -46,7 +46,7 @@ def test_points_follow_the_pixels(faces, options):
     ):
         flipped = bool(torch.det(sampling[0, :, :2]) < 0)
         point, flips = points[45 if flipped else 36] * 96 - 0.5, flips + flipped
-        if 10 < point.min() and point.max() < 86:
+        if point.min() > 10 and point.max() < 86:
             centre = [
                 (axis * image.numpy()).sum() / image.sum() for axis in np.indices((96, 96))[::-1]
             ]
@@ -86,7 +86,7 @@ def test_the_ambient_model_gives_any_room(faces):
     warm = Decoded(to_scale(celsius) * person(mask), mask, sample.points, meta)
     batch = batch_of(warm, ambient=(21, 25), rotation=0, area=(1, 1))
     rooms = 20 + batch["backdrop"][:, 0, 0, 0] / 255 * 20
-    for layer, room in zip(batch["layer"], rooms, strict=True):
+    for layer, room in zip(batch["layer"], rooms.tolist(), strict=True):
         skin = 20 + layer[..., 0][layer[..., 3] > 0] / 255 * 20
         assert skin.max().item() == pytest.approx(36, abs=0.1)
         assert skin.quantile(0.2).item() == pytest.approx(30 + room - 21, abs=0.2)

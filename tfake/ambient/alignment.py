@@ -38,10 +38,8 @@ def to_aligned(points: np.ndarray) -> np.ndarray:
     """The shift, turn and scale that best put a face's eyes, nose and mouth in their places."""
     ibug = as_ibug(np.asarray(points, float))
     # As complex numbers, the least-squares similarity is one division.
-    ours, theirs = (
-        np.array([ibug[group].mean(0) for group in _ANCHORS]) @ [1, 1j],
-        _PLACES @ [1, 1j],
-    )
+    ours = np.array([ibug[group].mean(0) for group in _ANCHORS]) @ [1, 1j]
+    theirs = _PLACES @ [1, 1j]
     centred = ours - ours.mean()
     if not np.abs(centred).max() > 0.5:
         raise UserError("the landmarks coincide, or are not numbers")

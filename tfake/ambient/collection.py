@@ -91,10 +91,8 @@ class Reader:
 
     def read(self, folder: Path, named: bool = True) -> Collection:
         """Subjects that need not be `named` are taken only from the table."""
-        files, metadata = (
-            list_inputs(folder, *self.ignored, suffixes=THERMAL_SUFFIXES),
-            self.rooms.metadata,
-        )
+        files = list_inputs(folder, *self.ignored, suffixes=THERMAL_SUFFIXES)
+        metadata = self.rooms.metadata
         named = named or bool(metadata and metadata.has_subjects)
         subjects = subjects_of(files, metadata) if named else dict.fromkeys(files, "")
         if metadata:
@@ -150,10 +148,8 @@ class Reader:
 
 
 def _as_aligned(frame: ThermalImage) -> np.ndarray:
-    values, advice = (
-        frame.values.astype(np.float32),
-        "not an aligned face: give a landmarker as --model",
-    )
+    values = frame.values.astype(np.float32)
+    advice = "not an aligned face: give a landmarker as --model"
     if values.shape[1] > values.shape[0]:
         raise UserError(f"is wider than high, so {advice}")
     if frame.unit == "relative":

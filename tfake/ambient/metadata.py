@@ -29,10 +29,8 @@ class Metadata:
 
     def __init__(self, path: Path) -> None:
         table = self._table = read_table(path)
-        self.path, self._file = (
-            path,
-            next(filter(table.find, _FILE_COLUMNS), None) or table.require("file"),
-        )
+        self.path = path
+        self._file = next(filter(table.find, _FILE_COLUMNS), None) or table.require("file")
         self._subject = table.find(*SUBJECT_COLUMNS)
         self._ambient = ambient_column(table, required=not self._subject)
         self._rows: dict[str, list[tuple[_Parts, bool, Row]]] = {}

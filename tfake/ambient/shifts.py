@@ -45,10 +45,8 @@ class _Shift(Normalizer):
     def transform(self, X: Any, ambient: Any = None, reference: Any = None) -> np.ndarray:
         if len(X) > 1 and ambient is not None and is_one_face(np.asarray(X), ambient, reference):
             raise UserError("give one face as face[None], or a table with an ambient for each row")
-        ambient, target = (
-            as_ambient(ambient, len(X)),
-            self.room() if reference is None else reference,
-        )
+        ambient = as_ambient(ambient, len(X))
+        target = self.room() if reference is None else reference
         return _apply(type(self).SHIFT, X, ambient, target, None)
 
     def _check_fitted(self) -> None:

@@ -33,11 +33,9 @@ def landmarks(model: str, source: Path, out: Path, overlays: bool, **given: Any)
     from tfake.landmarker import Landmarker
     from tfake.models.adapter import Adapter
 
-    inputs, calibration, unreadable = (
-        list_inputs(source, out),
-        Calibration.among(given),
-        list[str](),
-    )
+    inputs = list_inputs(source, out)
+    calibration = Calibration.among(given)
+    unreadable = list[str]()
     landmarker = Landmarker.from_pretrained(model)
     settings = {key: given[key] for key in ("strategy", "threshold", "min_face")}
     seen = see_all(landmarker, inputs, calibration, unreadable, **settings)
@@ -105,7 +103,10 @@ def preprocess(source: Path, out: Path, **given: Any) -> None:
 @click.option("--model", type=PATH, required=True, help="MediaPipe's face_landmarker.task.")
 @click.option("--out", type=PATH, required=True, help="The .npz to write, for `curate --dense`.")
 def label(source: Path, model: Path, out: Path) -> None:
-    """Label RGB faces with 478 points, using MediaPipe."""
+    """Label RGB faces with 478 points, using MediaPipe.
+
+    By its privacy notice, MediaPipe sends Google usage metrics, but no images.
+    """
     from dataset_curation.images.files import SUFFIXES
     from tfake.inputs import list_inputs
     from tfake.jobs.dense_labels import label_densely

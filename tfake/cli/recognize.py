@@ -102,10 +102,8 @@ def benchmark(as_json: bool, **given: Any) -> None:
             refuse_options(
                 "--simulate", "gallery", "probe", "fit", "model", "metadata", "ambient", "unit"
             )
-            sets, data = (
-                simulate_study(RoomResponse.fit(given["simulate"]), given["seed"]),
-                "simulated",
-            )
+            sets = simulate_study(RoomResponse.fit(given["simulate"]), given["seed"])
+            data = "simulated"
         elif given["gallery"] and given["probe"]:
             refuse_options("real images", "seed")
             reader = ambient.reader_of(given, given["perfusion"])

@@ -26,10 +26,8 @@ def thermalize(model: str, source: Path, out: Path, **given: Any) -> None:
     from tfake.jobs.thermalizing import thermalize_files
     from tfake.models.thermalizer import Thermalizer
 
-    inputs, thermalizer = (
-        list_inputs(source, out, suffixes=SUFFIXES),
-        Thermalizer.from_pretrained(model),
-    )
+    inputs = list_inputs(source, out, suffixes=SUFFIXES)
+    thermalizer = Thermalizer.from_pretrained(model)
     with output_folder(out):
         unreadable = thermalize_files(thermalizer, inputs, out, given["conditions"], given["size"])
     report_problems("Unreadable", unreadable)

@@ -14,13 +14,17 @@ from tfake.regions import to_scale
 
 
 def write_faces(
-    rgb: Path | None, thermal: Path | None, people: Iterable[int], labelled: bool = True
+    rgb: Path | None,
+    thermal: Path | None,
+    people: Iterable[int],
+    labelled: bool = True,
+    size: int = 128,
 ) -> None:
     """RGB portraits, and the same in a random room as 16-bit images of 20 to 40 °C."""
     response = RoomResponse.of_table_5()
     for person in people:
         random = np.random.default_rng(person)
-        portrait, room = draw_portrait(person, random), random.uniform(*response.rooms)
+        portrait, room = draw_portrait(person, random, size), random.uniform(*response.rooms)
         celsius = portrait.celsius(
             response.sitting(response.person(random), room, random), room, random
         )

@@ -168,10 +168,8 @@ def _ball(centre: tuple[float, ...], radii: tuple[float, ...]) -> np.ndarray:
 def _coloured(
     mask: np.ndarray, own: np.random.Generator, random: np.random.Generator
 ) -> np.ndarray:
-    skin, hair = (
-        np.array([240, 190, 160]) * own.uniform(0.45, 1),
-        own.uniform(10, 70) * np.array([1.3, 1, 0.8]),
-    )
+    skin = np.array([240, 190, 160]) * own.uniform(0.45, 1)
+    hair = own.uniform(10, 70) * np.array([1.3, 1, 0.8])
     colours = {
         "hair": hair,
         "brow": hair,

@@ -17,11 +17,9 @@ def write_normalized(
 ) -> None:
     """`faces.csv` serves as the metadata of `faces/`. An earlier call's faces are removed, since
     they may be of another room and would look no different."""
-    stems, table, rows = (
-        distinct_stems({name: Path(name) for name in before.names}),
-        out / "faces.csv",
-        [],
-    )
+    stems = distinct_stems({name: Path(name) for name in before.names})
+    table = out / "faces.csv"
+    rows = []
     earlier = {row.text("file") for row in read_table(table).rows} if table.exists() else set()
     for n, stem in enumerate(stems):
         file = f"faces/{stem}.tif"

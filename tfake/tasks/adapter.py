@@ -71,10 +71,8 @@ class AdapterTask:
             self.inputs["the landmarker"] = weights_hash(self._landmarker.network)
         elif recipe.predictions:
             self._predictions = Predictions(Path(recipe.predictions).expanduser())
-            source, self.inputs["the predictions"] = (
-                self._predictions.points,
-                self._predictions.digest,
-            )
+            source = self._predictions.points
+            self.inputs["the predictions"] = self._predictions.digest
 
         metas = self._set.train.metas
         present = sorted(

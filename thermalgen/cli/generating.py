@@ -19,7 +19,9 @@ added_styles_option = click.option(
 sampling_options = options(
     added_styles_option,
     click.option("--cfg", type=float, help="Guidance scale.  [default: the style's own]"),
-    click.option("--steps", type=POSITIVE, default=16, help="Solver steps. dopri5 picks its own."),
+    click.option(
+        "--steps", type=POSITIVE, help="dopri5 picks its own.  [default: 16, or 4 if distilled]"
+    ),
     click.option("--solver", default="euler", help="euler, heun, midpoint or dopri5."),
     click.option("--seed", type=click.IntRange(0, 1 << 62), default=0, metavar="N"),
     click.option("--batch-size", type=POSITIVE, default=16),

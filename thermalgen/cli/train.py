@@ -26,6 +26,9 @@ def training_command(task: str, summary: str, package: str = "thermalgen") -> cl
 train_vae = training_command("vae", "Train a KL-VAE.")
 train_sit = training_command("sit", "Train the flow model. vae=MODEL names its thermal VAE.")
 train_style = training_command("style", "Teach the model init_from=MODEL one more style.")
+train_distill = training_command("distill", "Make init_from=MODEL sample in one to four steps.")
 train = click.Group(
-    "train", [train_vae, train_sit, train_style], help="Train a VAE, the flow model or a new style."
+    "train",
+    [train_vae, train_sit, train_style, train_distill],
+    help="Train a VAE, the flow model, a new style or a few-step model.",
 )

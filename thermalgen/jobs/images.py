@@ -177,13 +177,14 @@ def _samples(translator: Translator, images: list[np.ndarray], wanted: Wanted) -
 def _sheets(translator: Translator, images: list[np.ndarray], wanted: Wanted) -> Made:
     side = translator.pipe.model.size
     rows: list[list[Any]] = [[] for _ in images]
+    scales = [s for s in SHEET_SCALES if s <= (translator.pipe.model.max_guidance or s)]
     for style in wanted.sheet:
         cells = [{"RGB": torch.from_numpy(resize(image, side, side))} for image in images]
-        for scale in SHEET_SCALES:
+        for scale in scales:
             for row, thermal in zip(cells, translator.in_style(style, scale)(images), strict=True):
                 pixels = replace(wanted.rendering, bits=8).pixels(resize(thermal, side, side))
                 row[f"guidance {scale:g}"] = torch.from_numpy(pixels.copy())
         for sheet, row in zip(rows, cells, strict=True):
             sheet.append((style, row))
-    facts = translator.facts() | {"style": list(wanted.sheet), "guidance": SHEET_SCALES}
+    facts = translator.facts() | {"style": list(wanted.sheet), "guidance": scales}
     yield 0, [draw_sheet(sheet) for sheet in rows], facts

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import nn
 
 from dataset_curation.errors import UserError
@@ -35,6 +35,8 @@ class GeneratorDescription(Document):
     thermal: CodecDescription
     rgb: CodecDescription
     style_encoder: bool = False
+    # Set for a distilled model.
+    max_guidance: PositiveFloat | None = None
 
 
 class Generator(nn.Module):
@@ -62,6 +64,15 @@ class Generator(nn.Module):
     def stride(self) -> int:
         """Pixels along the side of a token. Working sizes are multiples of it."""
         return self.thermal.factor * self.transformer.shape.patch
+
+    @property
+    def max_guidance(self) -> float | None:
+        """The strongest guidance that a distilled model has learnt, and None for any other."""
+        return None if self.transformer.jump_in is None else self.transformer.jump_in.max_guidance
+
+    def refuse_if_distilled(self) -> None:
+        if self.max_guidance:
+            raise UserError("a distilled model cannot be trained further: start from its teacher")
 
     @cached_property
     def fingerprint(self) -> str:
@@ -102,14 +113,16 @@ class Generator(nn.Module):
                 thermal=self.thermal.description,
                 rgb=self.rgb.description,
                 style_encoder=self.encoder is not None,
+                max_guidance=self.max_guidance,
             ).write(scratch / DESCRIPTION)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         if not (folder / DESCRIPTION).exists():
             raise UserError(f"{folder} is not a generator: it has no {DESCRIPTION}")
-        if read_json(folder / DESCRIPTION).get("kind") == "vae":
-            raise UserError(f"{folder} is a VAE, not a generator: give the model of a SiT run")
+        if (kind := read_json(folder / DESCRIPTION).get("kind", "generator")) != "generator":
+            kind = "VAE" if kind == "vae" else kind
+            raise UserError(f"{folder} is a {kind}, not a generator: give the model of a SiT run")
         described = GeneratorDescription.read(folder / DESCRIPTION)
         tensors = read_tensors(folder / _WEIGHTS)
         thermal = Codec.load(described.thermal, 1, folder / "thermal_vae")
@@ -122,6 +135,7 @@ class Generator(nn.Module):
                 rgb.channels,
                 described.embeddings,
                 encoder.features if encoder else 0,
+                described.max_guidance,
             )
         assign_weights(sit, tensors, folder / _WEIGHTS)
         own = {name: slot for name, slot in described.styles.items() if slot.index is not None}

@@ -49,7 +49,13 @@ class SiT(nn.Module):
     """Predicts the flow's velocity. The last of the `styles` embeddings is unconditional."""
 
     def __init__(
-        self, shape: SiTShape, channels: int, rgb_channels: int, styles: int, features: int = 0
+        self,
+        shape: SiTShape,
+        channels: int,
+        rgb_channels: int,
+        styles: int,
+        features: int = 0,
+        max_guidance: float | None = None,
     ) -> None:
         super().__init__()
         self.shape, self._rgb_channels = shape, rgb_channels
@@ -69,6 +75,13 @@ class SiT(nn.Module):
         self.out_modulation = nn.Linear(width, 2 * width)
         self.out = nn.Linear(width, patch * patch * channels)
         self._initialize()
+        self.jump_in: JumpEmbedding | None = None
+        if max_guidance:
+            self.learn_to_jump(max_guidance)
+
+    def learn_to_jump(self, max_guidance: float) -> None:
+        """Add what a distilled model needs. At first, unguided, it changes nothing."""
+        self.jump_in = JumpEmbedding(self.shape.width, max_guidance)
 
     @property
     def unconditional(self) -> int:
@@ -118,6 +131,26 @@ class SiT(nn.Module):
                 nn.init.normal_(parameter, std=0.02)
             elif not name.startswith("rgb_stem"):
                 nn.init.xavier_uniform_(parameter.flatten(1))
+
+
+class JumpEmbedding(nn.Module):
+    """A style's embedding, told how long the step is and how strong the guidance."""
+
+    def __init__(self, width: int, max_guidance: float) -> None:
+        super().__init__()
+        self.max_guidance = max_guidance
+        self.hidden, self.out = nn.Linear(_TIME_FEATURES + width, width), nn.Linear(width, width)
+        nn.init.zeros_(self.out.weight)
+        nn.init.zeros_(self.out.bias)
+
+    def forward(self, style: Tensor, plain: Tensor, length: Tensor, guidance: Tensor) -> Tensor:
+        """`style` and the unconditional `plain` are (B, width). The others are (B,)."""
+        strength, count = guidance.log(), _TIME_FEATURES // 4
+        waves = *_waves(8 * length, count), *_waves(2 * strength, count)
+        direction = _normalize(style - plain) * strength[:, None]
+        # Guiding the embedding is, to first order, guiding the velocity. The rest is learnt.
+        guided = torch.lerp(plain, style, guidance[:, None])
+        return guided + self.out(F.silu(self.hidden(torch.cat([*waves, direction], dim=1))))
 
 
 class Block(nn.Module):

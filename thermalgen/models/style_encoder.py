@@ -45,10 +45,8 @@ class StyleEncoder(nn.Module):
     def load(cls, folder: Path) -> Self:
         import timm
 
-        description, weights = (
-            _Description.read(folder / "config.json"),
-            folder / "model.safetensors",
-        )
+        description = _Description.read(folder / "config.json")
+        weights = folder / "model.safetensors"
         if not timm.is_model(description.architecture):
             raise UserError(f"{folder} needs a timm that has {description.architecture}")
         network = timm.create_model(description.architecture, num_classes=0)

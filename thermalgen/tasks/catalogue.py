@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from thermalgen.tasks.distill import DistillRecipe, DistillTask
 from thermalgen.tasks.sit import SitRecipe, SitTask
 from thermalgen.tasks.style import StyleRecipe, StyleTask
 from thermalgen.tasks.vae import VaeRecipe, VaeTask
@@ -15,6 +16,7 @@ TASKS: dict[str, tuple[type[Recipe], Any]] = {
     "vae": (VaeRecipe, VaeTask),
     "sit": (SitRecipe, SitTask),
     "style": (StyleRecipe, StyleTask),
+    "distill": (DistillRecipe, DistillTask),
 }
 
 

@@ -9,11 +9,13 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
+from dataset_curation.shards.pairs import Pairs
 from thermalgen.data.augment import random_view
 from thermalgen.data.inputs import rgb_to_model_range, thermal_to_model_range
 from thermalgen.data.loader import Batch
 from thermalgen.data.mix import Draw, Mix
 from thermalgen.evaluation.methods import model_methods
+from thermalgen.evaluation.scoring import Predictor
 from thermalgen.flow import flow_loss, shift_time
 from thermalgen.models.codec import Codec
 from thermalgen.models.generator import Generator
@@ -113,12 +115,17 @@ class FlowData:
         moments = {"thermal": self.thermal.moments(thermal), "rgb": self.rgb.moments(rgb)}
         return moments if self.encoder is None else moments | {"features": self.encoder(rgb)}
 
-    def losses(self, model: Callable[..., Any], batch: Batch) -> dict[str, Tensor]:
+    def latents(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The thermal latents, and the RGB ones that condition them."""
         moments = batch if self._recipe.latents.cache else self.encode(batch)
         thermal = self.thermal.latents(moments["thermal"], batch.get("thermal_noise"))
         rgb = self.rgb.latents(moments["rgb"], batch.get("rgb_noise"))
         if self.encoder is not None:
             rgb = with_features(rgb, moments["features"].float() * (batch["style"] == 0)[:, None])
+        return thermal, rgb
+
+    def losses(self, model: Callable[..., Any], batch: Batch) -> dict[str, Tensor]:
+        thermal, rgb = self.latents(batch)
 
         def velocity(state: Tensor, time: Tensor) -> Tensor:
             return model(state, time, batch["style"], rgb)
@@ -126,15 +133,13 @@ class FlowData:
         return {"loss": flow_loss(velocity, thermal, batch["noise"], batch["time"])}
 
     def validate(self, generator: Generator, style: str | None = None) -> Validation:
-        """Sample each style's validation pairs in that style, or all of them in `style`."""
+        """Sample each style's validation pairs in that style if the model has it, or in `style`."""
         pipe = ThermalGenPipeline(generator)
+
+        def predictor(pairs: Pairs) -> Predictor:
+            own = pairs.style if pairs.style in generator.styles else None
+            return model_methods(pipe, pairs, Sampling(style or own), 0)["model"]
+
         # The encoders are compiled for the training batch, and each other size would cost as much.
         with torch.compiler.set_stance("force_eager") if self._engine.compile else nullcontext():
-            return validate_styles(
-                self._mix,
-                self._recipe,
-                self._engine,
-                lambda pairs: model_methods(pipe, pairs, Sampling(style or pairs.style), 0)[
-                    "model"
-                ],
-            )
+            return validate_styles(self._mix, self._recipe, self._engine, predictor)

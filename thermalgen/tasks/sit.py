@@ -120,6 +120,7 @@ def _codecs(recipe: SitRecipe) -> tuple[Codec, Codec, bool]:
 
 def _inherit(transformer: SiT, styles: list[str], parent: Generator, recipe: SitRecipe) -> None:
     """Copy the parent's weights. A style that it lacks starts from its unconditional one."""
+    parent.refuse_if_distilled()
     if recipe.style_encoder or parent.encoder is not None:
         raise UserError("init_from cannot be combined with a style_encoder")
     for key in ("depth", "width", "heads", "patch", "conditioning", "rgb_stem"):

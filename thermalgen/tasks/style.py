@@ -61,6 +61,7 @@ class StyleTask:
 
     def __init__(self, recipe: StyleRecipe, engine: Engine) -> None:
         self._base = base = load_generator(recipe.init_from).eval().requires_grad_(False)
+        base.refuse_if_distilled()
         if base.encoder is not None:
             raise UserError("this model takes its style from each image, so none can be added")
         if "size" not in recipe.model_fields_set:

@@ -71,11 +71,9 @@ def convert(translator: Translator, inventory: Inventory, out: Path, ranks: Rank
             held.enter_context(resumable(work, settings))
             return _absent(inventory, work)
 
-        missing, total, size = (
-            ranks.on_main(start),
-            len(inventory.photographs),
-            translator.batch_size,
-        )
+        missing = ranks.on_main(start)
+        total = len(inventory.photographs)
+        size = translator.batch_size
         groups = [missing[at : at + size] for at in range(0, len(missing), size)]
 
         def translate(group: Sequence[Path]) -> None:
