@@ -17,7 +17,7 @@ from thermalgen.windows import Windows
 
 @dataclass(frozen=True)
 class Sampling:
-    """How to sample. `style=None` is unconditional. Other values of None are the model's defaults."""
+    """How to sample. `style=None` is unconditional. Any other None is the model's default."""
 
     style: StyleChoice = None
     guidance: float | None = None

@@ -203,7 +203,7 @@ def test_the_real_charlotte_rows_that_are_damaged(reference):
     assert any("(R241011)" in each.name for each in found.rejections)
     assert found.doubts and all("distance 2" in each for each in found.doubts)
     assert all(0.5 < facts.get("distance", 1) < 7 for _, facts in found.frames.values())
-    with pytest.raises(UserError, match="138 rows are damaged, from S1.csv line 101"):
+    with pytest.raises(UserError, match=r"138 rows are damaged, from S1\.csv line 101"):
         LAYOUTS["charlotte"].list(reference / "data/charlotte", None)
 
 

@@ -17,7 +17,7 @@ PLAIN = "file,Ambient (°C)\na b.tif,21.5\né.tif,-3\n"
         PLAIN.encode(),
         PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
         PLAIN.replace("\n", "\r").encode(),
-        "Study 4,,,,,\n#,file,ambient,T (a),T (b),\n1,a b.tif,21.5,,,note\n2,é.tif,-3,,,\n".encode(),
+        "Study,,,,,\n#,file,ambient,T (a),T (b),\n1,a b.tif,21.5,,,note\n2,é.tif,-3,,,\n".encode(),
         PLAIN.replace(",", "\t").encode("utf-16"),
         "sep=;\nFILE ;ambient;;\n\na b.tif; 21,5 ;;\ne\u0301.tif;\u22123;;\n;;;\n".encode(),
         '# rooms\n"file","ambient"\n"a b.tif","21,5 °C"\n"é.tif","-3"'.encode(),

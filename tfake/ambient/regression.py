@@ -50,9 +50,9 @@ class BlockRegression(Normalizer):
         subjects = np.unique(np.zeros(len(faces)) if y is None else y, return_inverse=True)[1]
         groups = [np.flatnonzero(subjects == each) for each in range(subjects.max() + 1)]
         groups = [rows for rows in groups if np.ptp(ambient[rows]) >= _SAME_ROOM]
-        if (span := max((np.ptp(ambient[rows]) for rows in groups), default=0)) < _MIN_SPAN:
+        if max((np.ptp(ambient[rows]) for rows in groups), default=0) < _MIN_SPAN:
             raise UserError(
-                f"each subject was seen at a single ambient (within {max(span, _SAME_ROOM):.1f} °C): "
+                "each subject was seen at a single ambient, or nearly so: "
                 f"fit on people who were seen in rooms at least {_MIN_SPAN} °C apart"
             )
         rooms = ambient[np.concatenate(groups)]

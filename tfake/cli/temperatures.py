@@ -50,6 +50,4 @@ def temperatures(model: str, source: Path, out: Path, **given: Any) -> None:
         done = write_temperatures(seen, inputs, rooms, normalizer, out)
     report_problems("Unreadable", unreadable)
     report_problems("Left empty", list(done.problems.values()))
-    click.echo(
-        f"Read {done.faces} faces in {done.frames} frames; {len(unreadable)} files unreadable. See {out}"
-    )
+    click.echo(f"Read {done.faces} faces in {done.frames} frames. See {out}")

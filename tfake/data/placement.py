@@ -1,13 +1,14 @@
 """Random placements of a square view on an image, as 3 x 3 matrices into the view."""
 
 import math
-from typing import Annotated, Self
+from typing import Annotated
 
 import numpy as np
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field
 
 from dataset_curation.schema import Schema
 from tfake.conventions import bounds
+from thermalgen.data.augment import Range
 
 
 class Placement(Schema):
@@ -18,15 +19,9 @@ class Placement(Schema):
 
     rotation: Annotated[float, Field(ge=0, le=180)] = 45.0
     shear: Annotated[float, Field(ge=0, le=45)] = 7.0
-    area: tuple[PositiveFloat, PositiveFloat] = (0.4, 2.0)
-    aspect: tuple[PositiveFloat, PositiveFloat] = (3 / 4, 4 / 3)
+    area: Range = (0.4, 2.0)
+    aspect: Range = (3 / 4, 4 / 3)
     flip: bool = False
-
-    @model_validator(mode="after")
-    def _ranges_ascend(self) -> Self:
-        if self.area[0] > self.area[1] or self.aspect[0] > self.aspect[1]:
-            raise ValueError("area and aspect are [low, high]")
-        return self
 
     def distortion(self, random: np.random.Generator) -> np.ndarray:
         """A 2 x 2 matrix that keeps areas. Its determinant is negative if it flips."""

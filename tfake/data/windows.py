@@ -25,6 +25,7 @@ from tfake.data.placement import Placement
 from tfake.data.sets import Decoded, FaceSet
 from tfake.models.landmarks import LandmarkerDescription, stretched
 from tfake.regions import face_only, person, to_celsius, to_scale
+from thermalgen.data.augment import Range
 from thermalgen.data.loader import Batch
 from thermalgen.data.mix import Order
 from thermalgen.training.recipe import Fraction
@@ -42,7 +43,7 @@ class WindowAugmentation(Placement):
     colours: Photometry = Photometry(noise=0.2)
     invert: Fraction = 0.1
     texture: Fraction = 0.25
-    ambient: tuple[float, float] | None = None
+    ambient: Range | None = None
     region_jitter: NonNegativeFloat = 0.0
     framed: Fraction = 0.0
     faceless: Fraction = 0.0

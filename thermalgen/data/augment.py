@@ -2,10 +2,10 @@
 
 import math
 import zlib
-from typing import Annotated, Self
+from typing import Annotated
 
 import numpy as np
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import AfterValidator, Field, PositiveFloat
 
 from dataset_curation.images.geometry import WHOLE, Box, resize
 from dataset_curation.schema import Schema
@@ -14,18 +14,22 @@ from dataset_curation.shards.pairs import Pairs
 Share = Annotated[float, Field(gt=0, le=1)]
 
 
+def _ascending(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] > ends[1]:
+        raise ValueError("a range is [low, high]")
+    return ends
+
+
+ASCENDING = AfterValidator(_ascending)
+Range = Annotated[tuple[PositiveFloat, PositiveFloat], ASCENDING]
+
+
 class Augmentation(Schema):
     """Ranges of the crop's share of the image and of its width over height. The paper's."""
 
-    area: tuple[Share, Share] = (0.5, 1.0)
-    aspect: tuple[PositiveFloat, PositiveFloat] = (3 / 4, 4 / 3)
+    area: Annotated[tuple[Share, Share], ASCENDING] = (0.5, 1.0)
+    aspect: Range = (3 / 4, 4 / 3)
     flip: bool = False
-
-    @model_validator(mode="after")
-    def _ranges_ascend(self) -> Self:
-        if self.area[0] > self.area[1] or self.aspect[0] > self.aspect[1]:
-            raise ValueError("area and aspect are [low, high]")
-        return self
 
 
 def random_box(height: int, width: int, limits: Augmentation, random: np.random.Generator) -> Box:
