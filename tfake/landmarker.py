@@ -111,6 +111,8 @@ class Landmarker:
             # A window that only half holds a face is unsure of it, yet points the right way.
             lenient = max(10 * self._limit(threshold), min(face.doubt for face in rough))
             faces = self._refine(image, self._framing(self._sure(rough, lenient)), min_face)
+        if not faces and threshold == math.inf:
+            faces = self._look(image, search.whole(height, width))
         return self._sure(faces, threshold)
 
     def _refine(self, image: np.ndarray, windows: np.ndarray, min_face: float) -> list[Face]:
