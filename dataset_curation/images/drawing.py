@@ -12,7 +12,7 @@ _SUBPIXEL_BITS = 4
 def as_picture(intensity: np.ndarray) -> np.ndarray:
     """(H, W) or (H, W, 3) in [0, 1] as (H, W, 3) uint8."""
     levels = (intensity * 255).round().astype(np.uint8)
-    return np.dstack([levels] * 3) if levels.ndim == 2 else levels
+    return cv2.cvtColor(levels, cv2.COLOR_GRAY2RGB) if levels.ndim == 2 else levels
 
 
 def with_points(picture: np.ndarray, points: np.ndarray, unsure: Iterable[bool] = ()) -> np.ndarray:

@@ -238,8 +238,10 @@ def _packed(
     faces: list,
 ) -> Arrays:
     """`faces` are the centre and extent of the face and of its neighbour, as fractions."""
+    layer = cv2.cvtColor(picture, cv2.COLOR_RGB2RGBA)
+    layer[..., 3] *= shown
     return {
-        "layer": np.dstack([picture, shown.astype(np.uint8) * 255]),
+        "layer": layer,
         "sampling": np.array(sampling, np.float32)[:, :2],
         "backdrop": backdrop,
         "points": points.astype(np.float32),
