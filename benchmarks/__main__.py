@@ -14,7 +14,7 @@ from typing import Any
 import click
 
 from benchmarks import curate, faces, generating, loading, startup, training
-from benchmarks.timing import Job, Row
+from benchmarks.timing import Job, Row, Size
 from thermalgen.cli.shell import PATH, json_option, run
 
 BENCHMARKS: dict[str, Callable[[Job], Iterator[Row]]] = {
@@ -48,9 +48,10 @@ BENCHMARKS: dict[str, Callable[[Job], Iterator[Row]]] = {
 @click.option("--faces", type=PATH, help="Curated data with thermal test faces for it.")
 @json_option
 def benchmarks(names: tuple[str, ...], size: Any, as_json: bool, **given: Any) -> None:
-    """Run the named benchmarks, or all of them, which on two cores takes about an hour."""
+    """Run the named benchmarks, or all of them, which on two cores takes over an hour."""
     rows, terminal = [], sys.stdout
-    for name, each in product(names or BENCHMARKS, [size] if size else ["small", "large"]):
+    sizes: list[Size] = [size] if size else ["small", "large"]
+    for name, each in product(names or BENCHMARKS, sizes):
         with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
             for row in BENCHMARKS[name](Job(Path(scratch), each, **given)):
                 rows.append({"name": name, "size": each, **asdict(row)})

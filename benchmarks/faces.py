@@ -30,7 +30,9 @@ def measure_landmarks(job: Job) -> Iterator[Row]:
     for strategy in ("sliding", "search", "refine", "whole"):
         find = partial(landmarker, strategy=strategy, threshold=math.inf)
         find(frames[0].frame)
-        finished, found = run_here(partial(list, map(find, (each.frame for each in frames))))
+        finished, found = run_here(
+            partial(list[list[Face]], map(find, (each.frame for each in frames)))
+        )
         baseline = baseline or len(frames) / finished.seconds
         yield finished.row(strategy, len(frames), "frames", baseline, _accuracy(found, frames))
     video = [_swaying(frames[0], number) for number in range(job.pick(60, 300))]
@@ -43,7 +45,7 @@ def measure_temperatures(job: Job) -> Iterator[Row]:
     (model, (first, *_)), count = _trained(job, 1), job.pick(100, 1500)
     stack = np.lib.format.open_memmap(job.scratch / "film.npy", "w+", np.uint16, (count, *FRAME))
     for number in range(count):
-        stack[number] = 2200 + 1300 * _swaying(first, number).frame
+        stack[number] = 2200 + 1300 * np.asarray(_swaying(first, number).frame)
     stack.flush()
     options = (
         "--unit",

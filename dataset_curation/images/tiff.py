@@ -39,7 +39,8 @@ def tiff_pages(path: Path) -> Iterator[np.ndarray] | None:
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
         with tifffile.TiffFile(path) as tiff:
-            full = (page for page in tiff.pages if not page.is_reduced and not page.is_mask)
+            every = (page.aspage() for page in tiff.pages)
+            full = (page for page in every if not page.is_reduced and not page.is_mask)
             pages = [(page.offset, page.tags.valueof("Orientation", 1)) for page in full]
             tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
             whole = not any(tiff.filehandle.read(tiff.tiff.offsetsize) or b"cut")

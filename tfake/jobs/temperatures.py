@@ -113,7 +113,7 @@ def _row(
     room: dict[str, Any],
     problem: str,
 ) -> tuple[dict[str, Any], str]:
-    readings, values = read_regions(celsius, face), {}
+    readings, values = read_regions(celsius, face), dict[str, float]()
     try:
         if readings.celsius:
             as_celsius(np.array([list(readings.celsius.values())]))
