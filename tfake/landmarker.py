@@ -107,19 +107,24 @@ class Landmarker:
             windows = search.proposed(self.network, image, min_face, threshold == math.inf)
             faces = self._refine(image, windows, min_face)
         else:
-            rough = self._look(image, search.coarse(height, width, min_face))
-            # A window that only half holds a face is unsure of it, yet points the right way.
-            lenient = max(10 * self._limit(threshold), min(face.doubt for face in rough))
-            faces = self._refine(image, self._framing(self._sure(rough, lenient)), min_face)
+            faces = self._search_by_grid(image, min_face, self._limit(threshold))
         if not faces and threshold == math.inf:
             faces = self._look(image, search.whole(height, width))
         return self._sure(faces, threshold)
 
-    def _refine(self, image: np.ndarray, windows: np.ndarray, min_face: float) -> list[Face]:
-        """Move each window onto its own prediction until it stays there.
+    def _search_by_grid(self, image: np.ndarray, min_face: float, limit: float) -> list[Face]:
+        """Every look stays a candidate, as with sliding windows. The paper's head shrinks a face
+        that it is unsure of, so windows that only followed it could spiral inwards."""
+        rough = self._look(image, search.coarse(*image.shape[:2], min_face))
+        # A window that only half holds a face is unsure of it, yet points the right way.
+        faces = latest = self._sure(rough, max(4 * limit, min(face.doubt for face in rough)))
+        for _ in range(2):
+            latest = self._look(image, self._framing(latest))
+            faces = faces + latest
+        return _plausible(faces, image, min_face)
 
-        One that has shrunk onto a speck, or wandered out of the frame, has found no face.
-        """
+    def _refine(self, image: np.ndarray, windows: np.ndarray, min_face: float) -> list[Face]:
+        """Move each window onto its own prediction until it stays there."""
         settled: list[Face] = []
         for left in reversed(range(_REFINEMENTS)):
             faces = self._look(image, windows)
@@ -128,11 +133,7 @@ class Landmarker:
             still = (moves <= (0.06, 0.06, 0.15)).all(axis=1) | (left == 0)
             settled += [face for face, done in zip(faces, still, strict=True) if done]
             windows = better[~still]
-        return [
-            face
-            for face in settled
-            if face.extent >= 0.6 * min_face and _beyond(face, image).any(axis=1).mean() < 0.6
-        ]
+        return _plausible(settled, image, min_face)
 
     def _min_face(self, image: np.ndarray, wanted: float | None) -> float:
         """No smaller than keeps the search's largest image within bounds."""
@@ -187,6 +188,12 @@ class Landmarker:
             if not any(map(face.overlaps, kept)):
                 kept.append(face)
         return kept
+
+
+def _plausible(faces: list[Face], image: np.ndarray, min_face: float) -> list[Face]:
+    """Without those that have shrunk onto a speck, or wandered out of the frame."""
+    large = (face for face in faces if face.extent >= 0.6 * min_face)
+    return [face for face in large if _beyond(face, image).any(axis=1).mean() < 0.6]
 
 
 def _beyond(face: Face, image: np.ndarray) -> np.ndarray:

@@ -9,13 +9,17 @@ import timm
 import torch
 from PIL import Image
 
+from dataset_curation.addition import Target
 from dataset_curation.errors import UserError
+from dataset_curation.faces.curate import curate_faces
 from dataset_curation.images.geometry import moved, scaling, warp
-from tests.support import FLOAT32, metrics, read_csv, train_faces
+from tests.support import FLOAT32, add_faces, metrics, read_csv, train_faces
 from tfake import Face, Landmarker, search
+from tfake.demo.files import write_faces
 from tfake.demo.portraits import draw_portrait
 from tfake.demo.rooms import RoomResponse
 from tfake.evaluation.errors import face_at, nme_by_box
+from tfake.models.landmarks import LandmarkerDescription, LandmarkShape
 from tfake.tracking import Tracks
 
 ROOM = 22.0
@@ -95,6 +99,27 @@ def test_the_sliding_windows_are_the_papers():
     assert (xs[0], xs[-1]) == pytest.approx((111.5, 527.5))
     assert 19 < np.diff(xs).max() <= 20
     assert len(search.coarse(512, 640, 640 / 11)) < len(windows) / 20
+
+
+def test_a_grid_search_survives_a_network_that_shrinks_faces():
+    class Shrinking(torch.nn.Module):
+        """Marks 0.7 of the warm square in view, and is the less sure the fuller the window."""
+
+        description = LandmarkerDescription(shape=LandmarkShape(points=2), size=64, threshold=0.01)
+        device = torch.device("cpu")
+
+        def locate(self, windows):
+            warm = windows[:, 0]
+            area, line = warm.mean((1, 2)), (torch.arange(64) + 0.5) / 64
+            centre = torch.stack([(warm * w).mean((1, 2)) for w in (line, line[:, None])], 1)
+            centre, half = centre / area.clamp(min=1e-6)[:, None], 0.35 * area.sqrt()[:, None]
+            doubt = 1e-3 + (area - 0.15).square()
+            return torch.stack([centre - half, centre + half], 1), doubt[:, None].expand(-1, 2)
+
+    frame = np.zeros((512, 640), np.uint8)
+    frame[200:300, 400:500] = 255
+    (face,) = Landmarker(Shrinking())(frame)
+    assert face.box == pytest.approx((415, 215, 485, 285), abs=10)
 
 
 def test_no_face_gives_no_face(find):
@@ -283,6 +308,14 @@ def test_pretraining_then_fine_tuning_with_the_papers_head(synthesized, tmp_path
     ):
         with pytest.raises(UserError, match=cause):
             train_faces("landmarker", synthesized, tmp_path / "bad", *options)
+
+
+def test_a_style_with_only_a_val_split_is_validated_on(tmp_path):
+    raw = add_faces(tmp_path / "data", (4, 1, 0))
+    write_faces(None, raw / "own", [70, 71])
+    curate_faces("thermal", raw / "own", Target(tmp_path / "data", "own"), map, split="val")
+    train_faces("landmarker", tmp_path / "data", tmp_path / "run", "steps=1")
+    assert "val/own/nme" in metrics(tmp_path / "run")[-1]
 
 
 def test_the_threshold_is_calibrated_and_stored(landmarker, thermalizer, find, tmp_path):

@@ -31,8 +31,10 @@ def test_shipped_recipes_build_their_models(task, name):
             images = torch.empty(2, 1, recipe.size, recipe.size)
             vae = build_vae((recipe.model or VaeShape()).config(1))
             assert vae(images).sample.shape == images.shape
-        else:
+        elif task == "style":
             assert recipe.lora_rank > 0
+        else:
+            assert recipe.max_guidance > 1
 
 
 def test_the_defaults_are_the_papers():

@@ -9,6 +9,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from dataset_curation.errors import UserError
+from dataset_curation.shards.faces import Faces
+from dataset_curation.shards.manifest import Manifest
 from tfake.data.sets import FaceSet, fingerprints, open_sets, terms_of
 from tfake.data.windows import WindowAugmentation, Windows, render
 from tfake.losses import centre_loss, gaussian_nll, voting_loss
@@ -40,7 +42,7 @@ class LandmarkerRecipe(Recipe):
     model: LandmarkShape = LandmarkShape()
     pretrained: bool = True
     size: Annotated[int, Field(ge=32, le=2048, multiple_of=16)] = 224
-    margin: PositiveFloat = 2.0
+    margin: PositiveFloat = 2.5
     mix: dict[str, NonNegativeFloat] | None = None
     thermal: Fraction = 0.4
     textures: list[Location] | None = None
@@ -59,6 +61,13 @@ class LandmarkerTask:
         folder = Path(recipe.data).expanduser()
         self._faces, shares = _mixed(folder, recipe)
         self._textures = open_sets(folder, recipe.textures, ["textures"])
+        # A camera that is only validated on helps to set the threshold.
+        spare = Manifest.of(folder).of_kind("rgb_faces", "thermal_faces").items()
+        self._val_only = [
+            Faces(folder, name, "val").where(lambda meta: recipe.model.points in meta["points"])
+            for name, style in spare
+            if not style.count("train")
+        ]
         if recipe.negatives and not self._textures:
             raise UserError(
                 "no textures to learn what is no face from: add some with `tfake curate textures`, "
@@ -117,6 +126,7 @@ class LandmarkerTask:
             [each.val for each in sets if len(each.val)] or [each.train for each in sets]
             for sets in (self._faces, self._textures)
         )
+        faces += filter(len, self._val_only)
         return calibrate(
             model, faces, textures, self._recipe.validation.samples, self._engine.ranks
         )
