@@ -115,7 +115,8 @@ class Landmarker:
     def _search_by_grid(self, image: np.ndarray, min_face: float, limit: float) -> list[Face]:
         """Every look stays a candidate, as with sliding windows. The paper's head shrinks a face
         that it is unsure of, so windows that only followed it could spiral inwards."""
-        rough = self._look(image, search.coarse(*image.shape[:2], min_face))
+        height, width = image.shape[:2]
+        rough = self._look(image, search.coarse(height, width, min_face))
         # A window that only half holds a face is unsure of it, yet points the right way.
         faces = latest = self._sure(rough, max(4 * limit, min(face.doubt for face in rough)))
         for _ in range(2):

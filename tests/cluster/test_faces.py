@@ -19,9 +19,10 @@ def faces(tmp_path_factory):
     return data
 
 
-def test_two_ranks_resume_a_landmarker_exactly_under_zero(faces, tmp_path):
+@pytest.mark.parametrize("backend", ["ddp", "zero3"])
+def test_two_ranks_resume_a_landmarker_exactly(faces, tmp_path, backend):
     fixed = "optimizer.warmup=0", "optimizer.cooldown=0", "checkpoint.every_steps=2"
-    command(*training("zero3", "landmarker", faces, tmp_path / "whole", "steps=4", *fixed))
+    command(*training(backend, "landmarker", faces, tmp_path / "whole", "steps=4", *fixed))
     assert "val/nme" in metrics(tmp_path / "whole")[-1]
     assert Landmarker.from_pretrained(tmp_path / "whole").description.shape.points == 70
     (tmp_path / "whole").rename(tmp_path / "parts")
@@ -30,14 +31,15 @@ def test_two_ranks_resume_a_landmarker_exactly_under_zero(faces, tmp_path):
     assert (
         "Resuming from step 2"
         in command(
-            *training("zero3", "landmarker", faces, tmp_path / "parts", "steps=4", *fixed)
+            *training(backend, "landmarker", faces, tmp_path / "parts", "steps=4", *fixed)
         ).stdout
     )
     assert_same_run(tmp_path / "parts", tmp_path / "whole")
 
 
-def test_two_ranks_train_a_thermalizer(faces, tmp_path):
-    command(*training("ddp", "thermalizer", faces, tmp_path, "loss.patches=0"))
+@pytest.mark.parametrize("backend", ["ddp", "zero2"])
+def test_two_ranks_train_a_thermalizer(faces, tmp_path, backend):
+    command(*training(backend, "thermalizer", faces, tmp_path, "loss.patches=0"))
     first, *_, last, scores = metrics(tmp_path)
     assert last["loss"] < first["loss"] and scores["val/region_error"] < 8
     assert Thermalizer.from_pretrained(tmp_path).conditions == ["cold", "warm"]
