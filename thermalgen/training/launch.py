@@ -61,7 +61,7 @@ class Launch:
         from thermalgen.training.zero import ZeroLearner, zero_settings
 
         # DeepSpeed views each weight as a row of bytes, which fails on channels-last ones.
-        network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        network.to(memory_format=torch.contiguous_format)
         self.accelerator.deepspeed_plugin.deepspeed_config |= zero_settings(engine, settings.clip)
         self.accelerator.gradient_accumulation_steps = engine.accumulation
         wrapped, _ = self.accelerator.prepare(network, optimizers[0])
