@@ -49,10 +49,7 @@ def curate_faces(
     check = partial(check_face, calibration=calibration if thermal else None)
     checked = check_all(listing.faces, check, mapper, listing.rejections)
     if thermal:
-        degrees = checked[0].meta["unit"] == "celsius"
-        target = (
-            replace(target, window=FACE_WINDOW) if degrees else replace(target, scaling="image")
-        )
+        target = thermal_target(target, checked[0].meta["unit"])
     with adding(target) as addition:
         metas, wanted = [each.meta for each in checked], [each.files.split for each in checked]
         splits = follow_groups(metas, wanted, addition, listing.official or bool(split or sizes))
@@ -60,6 +57,13 @@ def curate_faces(
         admission.rejections[:0] = listing.rejections
         admission.warnings += listing.warnings
         return addition.commit(admission, mapper)
+
+
+def thermal_target(target: Target, unit: str) -> Target:
+    """Face models see degrees from 20 to 40 °C, and any other image over its own range."""
+    if unit == "celsius":
+        return replace(target, window=FACE_WINDOW)
+    return replace(target, scaling="image")
 
 
 def _choose_splits(

@@ -10,6 +10,7 @@ from dataset_curation.faces.checks import CLASSES
 from dataset_curation.images.geometry import moved, scaling, warp
 from tfake.ambient.alignment import SHAPE, to_aligned
 from tfake.conventions import mirror_order
+from tfake.regions import ROWS
 
 # Places on the aligned face, each with its number among the parts that a `RoomResponse` has.
 _PLACES = [
@@ -46,11 +47,10 @@ class Portrait:
         weights = np.stack([(16 + (xs - x) ** 2 + (ys - y) ** 2) ** -2 for x, y, _ in _PLACES])
         skin = np.tensordot(parts[[part for *_, part in _PLACES]], weights, 1) / weights.sum(0)
         skin += cv2.remap(self.veins, xs, ys, cv2.INTER_LINEAR)
-        rows_of = [name.rpartition("_")[2] for name in CLASSES]
-        skin += np.array([_WARMER.get(row, 0) for row in rows_of])[self.mask]
+        skin += np.array([_WARMER.get(row, 0) for row in ROWS])[self.mask]
         frame = (
             ambient
-            + (skin - ambient) * np.array([_INSULATED.get(row, 1) for row in rows_of])[self.mask]
+            + (skin - ambient) * np.array([_INSULATED.get(row, 1) for row in ROWS])[self.mask]
         )
         blurred = cv2.GaussianBlur(frame, (0, 0), len(frame) / 160)
         return (blurred + random.normal(0, 0.05, frame.shape)).astype(np.float32)
@@ -182,7 +182,7 @@ def _coloured(
         "interior": (50, 15, 15),
         "clothing": random.uniform(20, 230, 3),
     }
-    table = np.array([colours.get(name.rpartition("_")[2], skin) for name in CLASSES], np.float32)
+    table = np.array([colours.get(row, skin) for row in ROWS], np.float32)
     light, wall = (
         cv2.resize(random.random(shape, np.float32), mask.shape, interpolation=cv2.INTER_CUBIC)
         for shape in ((2, 2), (5, 5, 3))

@@ -13,11 +13,11 @@ from dataset_curation.addition import Outcome, Target, adding
 from dataset_curation.admission import Meta, admit
 from dataset_curation.checks import digest
 from dataset_curation.errors import UserError
-from dataset_curation.faces.curate import follow_groups
+from dataset_curation.faces.curate import follow_groups, thermal_target
 from dataset_curation.faces.layouts import CONDITIONS, FACE_CALIBRATION
 from dataset_curation.fanout import Mapper
 from dataset_curation.images.geometry import resize, with_longer_side
-from dataset_curation.images.thermal import FACE_WINDOW, ThermalImage
+from dataset_curation.images.thermal import ThermalImage
 from dataset_curation.shards.faces import Faces, StoredFace, decode_face
 from dataset_curation.shards.manifest import Manifest
 from dataset_curation.splits import Split
@@ -160,9 +160,8 @@ def synthesize(
     """Each image keeps its source's split. A call that was killed continues at the next shard."""
     variants, samples, splits = maker.variants(), [], list[Split | None]()
     terms = *Manifest.of(data).style(faces, ["rgb_faces"]).terms, *maker.terms()
-    degrees = variants[0]["unit"] == "celsius"
-    scaled: dict[str, Any] = {"window": FACE_WINDOW} if degrees else {"scaling": "image"}
-    target = Target(out, style, kind="thermal_faces", terms=terms, **scaled)
+    target = Target(out, style, kind="thermal_faces", terms=terms)
+    target = thermal_target(target, variants[0]["unit"])
     target.check()
     for split in _SPLITS:
         source = Faces(data.absolute(), faces, split)
