@@ -196,6 +196,16 @@ def test_predictions_of_any_size_and_depth_are_matched_and_the_rest_listed(
     assert status == 2 and "could be day: 0000 or night: 0000" in err
 
 
+def test_json_is_all_that_is_printed(cli, data, photos, tmp_path):
+    options = ["--predictions", photos.parent / "thermal", "--style", "day", "--size", 96]
+    status, out, err = cli("evaluate", data, *options, "--json", "--out", tmp_path)
+    assert status == 0 and "fid is not computed" in err
+    perfect, *others = json.loads(out, parse_constant=pytest.fail)
+    assert (perfect["method"], perfect["psnr"], perfect["ssim"]) == ("predictions", None, 1)
+    stored = table(tmp_path / "scores.csv")[1:]
+    assert [row["psnr"] for row in others] == [float(row["psnr"]) for row in stored]
+
+
 def test_a_vae_is_scored_on_its_reconstructions(cli, data, vae, tmp_path):
     assert cli("evaluate", data, "--model", vae, "--size", 32, "--out", tmp_path)[0] == 0
     rows = {row["method"]: row for row in table(tmp_path / "scores.csv")}

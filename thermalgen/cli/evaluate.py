@@ -8,7 +8,7 @@ import click
 
 from dataset_curation.errors import UserError
 from thermalgen.cli.generating import load_pipeline, sampling_options
-from thermalgen.cli.shell import PATH, POSITIVE, options, report_problems
+from thermalgen.cli.shell import PATH, POSITIVE, json_option, options, report_problems
 
 if TYPE_CHECKING:
     from thermalgen.evaluation.evaluate import Protocol, Results
@@ -43,6 +43,7 @@ _protocol_options = options(
 @click.option("--split", type=click.Choice(["val", "test"]), default="test", help="Choose on val.")
 @click.option("--compare-guidance", is_flag=True, help="Add unconditional, conditional and guided.")
 @_protocol_options
+@json_option
 def evaluate(
     data: Path, model: str | None, predictions: Path | None, out: Path, **given: Any
 ) -> None:
@@ -133,7 +134,7 @@ def _publish(
     results: "Results", out: Path, names: dict[str, str], given: Mapping[str, Any]
 ) -> None:
     from thermalgen.evaluation.report import write_results
-    from thermalgen.evaluation.tables import COLUMNS, as_text
+    from thermalgen.evaluation.tables import COLUMNS, as_json, as_text
     from thermalgen.training.tracking import log_table
 
     write_results(results, out, names)
@@ -144,6 +145,10 @@ def _publish(
     )
     for note in results.notes:
         click.echo(f"Note: {note}", err=True)
-    click.echo(f"{as_text(results.table)}\nWrote {out / names['csv']} and {out / names['page']}")
+    if given.get("as_json"):
+        click.echo(as_json(results.table))
+    else:
+        click.echo(as_text(results.table))
+        click.echo(f"Wrote {out / names['csv']} and {out / names['page']}")
     if given["wandb"]:
         log_table(out, given["wandb"], COLUMNS, results.table, out / names["sheet"])

@@ -1,9 +1,11 @@
-"""A table of scores as CSV, LaTeX and terminal text, and the paper's own figures."""
+"""A table of scores as CSV, JSON, LaTeX and terminal text, and the paper's own figures."""
 
 import csv
 import io
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from dataset_curation.sources.catalogue import catalogue
 from dataset_curation.tables import aligned
@@ -61,6 +63,11 @@ def as_csv(table: Table) -> str:
     writer.writeheader()
     writer.writerows(table)
     return buffer.getvalue()
+
+
+def as_json(table: Table) -> str:
+    """JSON has no infinity, so a perfect prediction's PSNR is null."""
+    return TypeAdapter(list).dump_json(list(table), indent=1).decode()
 
 
 def as_latex(table: Table) -> str:
