@@ -12,7 +12,6 @@ from thermalgen.hardware import default_device
 from thermalgen.ranks import Ranks
 from thermalgen.tasks.catalogue import TASKS
 from thermalgen.training.engine import Engine
-from thermalgen.training.recipe_files import recipe_fields
 from thermalgen.training.task import Task
 
 
@@ -53,6 +52,6 @@ def measure_latents(job: Job) -> Iterator[Row]:
 
 
 def _task(name: str, *words: str) -> Task:
-    kind, make_task = (TASKS | FACE_TASKS)[name]
-    recipe = kind.parse(recipe_fields(name, [*words, "out=unused"]), name)
+    tasks = TASKS if name in TASKS else FACE_TASKS
+    recipe, make_task = tasks.recipe(name, [*words, "out=unused"]), tasks[name][1]
     return make_task(recipe, Engine.choose(recipe, Ranks(default_device()), usable_cores(), None))

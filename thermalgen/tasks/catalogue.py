@@ -1,30 +1,15 @@
-"""The tasks by name, and the way into training that launchers and commands share."""
-
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+"""The generator's tasks."""
 
 from thermalgen.tasks.distill import DistillRecipe, DistillTask
 from thermalgen.tasks.sit import SitRecipe, SitTask
 from thermalgen.tasks.style import StyleRecipe, StyleTask
 from thermalgen.tasks.vae import VaeRecipe, VaeTask
-from thermalgen.training.loop import train
-from thermalgen.training.recipe import Recipe
-from thermalgen.training.recipe_files import recipe_fields
+from thermalgen.training.catalogue import Catalogue
 
-TASKS: dict[str, tuple[type[Recipe], Any]] = {
-    "vae": (VaeRecipe, VaeTask),
-    "sit": (SitRecipe, SitTask),
-    "style": (StyleRecipe, StyleTask),
-    "distill": (DistillRecipe, DistillTask),
-}
-
-
-def load_recipe(task: str, arguments: Sequence[str]) -> Recipe:
-    """`arguments` are `[RECIPE] key.path=value ...`."""
-    return TASKS[task][0].parse(recipe_fields(task, arguments), "recipe")
-
-
-def run_task(task: str, arguments: Sequence[str]) -> Path:
-    """Train, and return the exported model's folder."""
-    return train(task, TASKS[task][1], load_recipe(task, arguments))
+TASKS = Catalogue(
+    vae=(VaeRecipe, VaeTask),
+    sit=(SitRecipe, SitTask),
+    style=(StyleRecipe, StyleTask),
+    distill=(DistillRecipe, DistillTask),
+)
+load_recipe, run_task = TASKS.recipe, TASKS.run
