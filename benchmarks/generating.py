@@ -21,7 +21,7 @@ def measure_sample(job: Job) -> Iterator[Row]:
         untrained_generator(job.scratch / "few", job.size, True)
     )
     cases = {
-        "baseline": (ThermalGenPipeline.from_pretrained(plain, bf16=False), 50),
+        "baseline": (ThermalGenPipeline.from_pretrained(plain, tuned=False), 50),
         "default": (ThermalGenPipeline.from_pretrained(plain), None),
         "distilled, 4 steps": (distilled, 4),
         "distilled, 1 step": (distilled, 1),
@@ -31,7 +31,9 @@ def measure_sample(job: Job) -> Iterator[Row]:
         images = np.random.default_rng(0).integers(0, 256, (batch, side, side, 3), np.uint8)
         baseline = None
         for case, (pipe, steps) in cases.items():
-            pipe(images if on_gpu else images[:1], "day", num_inference_steps=1)
+            for _ in range(5 if on_gpu else 0):  # Until its graph is recorded.
+                pipe(images, "day", num_inference_steps=steps)
+            pipe(images[:1], "day", num_inference_steps=steps if on_gpu else 1)
             finished, _ = run_here(partial(pipe, images, "day", num_inference_steps=steps))
             baseline = baseline or batch / finished.seconds
             yield finished.row(f"batch {batch}, {case}", batch, "img", baseline)

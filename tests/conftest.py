@@ -5,7 +5,8 @@ import pytest
 from hypothesis import settings
 
 # Results are compared bit for bit, which holds on a CPU.
-os.environ["CUDA_VISIBLE_DEVICES"] = ""
+if not os.environ.get("THERMALGEN_TEST_GPU"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ["WANDB_ERROR_REPORTING"] = "false"
 
 from tests.support import FLOAT32, add_scenes, in_process, train

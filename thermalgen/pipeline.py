@@ -2,7 +2,9 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -39,19 +41,25 @@ class ThermalGenOutput:
 
 
 class ThermalGenPipeline:
-    def __init__(self, model: Generator, bf16: bool = True) -> None:
-        self.model, self.bf16 = model, bf16
+    def __init__(self, model: Generator, tuned: bool = True) -> None:
+        self.model, self.tuned = model, tuned
+        self._latest: tuple[Hashable, Sampler] | None = None
+        self._in_use = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.model, self.tuned)
 
     @classmethod
     def from_pretrained(
-        cls, name: str | Path, device: str | torch.device | None = None, bf16: bool = True
+        cls, name: str | Path, device: str | torch.device | None = None, tuned: bool = True
     ) -> Self:
         """Load a folder, a Hub id or one of the authors' `.ckpt`, onto the GPU if there is one.
 
-        A GPU solves the flow in bfloat16 unless `bf16` is false. A CPU always uses float32.
+        `tuned` changes results only by rounding. A GPU then solves the flow in bfloat16 through
+        CUDA graphs, and a CPU runs the VAEs by Winograd's method. Without it, all is plain float32.
         """
         model = load_generator(name).eval().requires_grad_(False)
-        return cls(model, bf16).to(device or default_device())
+        return cls(model, tuned).to(device or default_device())
 
     def save_pretrained(self, folder: str | Path) -> None:
         self.model.save(Path(folder))
@@ -62,6 +70,7 @@ class ThermalGenPipeline:
 
     def to(self, device: str | torch.device) -> Self:
         self.model.to(device)
+        self._latest = None
         return self
 
     @property
@@ -147,7 +156,21 @@ class ThermalGenPipeline:
 
     def generate(self, rgb: Tensor, noise: Tensor, sampling: Sampling) -> Tensor:
         """(B, H, W, 3) uint8 at the working size to (B, 1, H, W) float32 in [0, 1]."""
-        return Sampler(self.model, self.resolve(sampling), self.bf16).whole(rgb, noise)
+        with self._sampler(self.resolve(sampling)) as sampler:
+            return sampler.whole(rgb, noise)
+
+    @contextmanager
+    def _sampler(self, sampling: Sampling) -> Iterator[Sampler]:
+        """The last call's, with its graphs and merged weights, while nothing has changed. It
+        holds buffers, so threads take turns."""
+        with self._in_use:
+            weights = self.model.transformer.parameters()
+            state = [(p.data_ptr(), p.is_inference() or p._version) for p in weights]
+            key = sampling, self.tuned, self.model, *state
+            if self._latest is None or self._latest[0] != key:
+                self._latest = None  # Its memory is freed first.
+                self._latest = key, Sampler(self.model, sampling, self.tuned)
+            yield self._latest[1]
 
     def _translate(
         self,
@@ -157,7 +180,7 @@ class ThermalGenPipeline:
         batch_size: int,
         tile: bool,
     ) -> list[np.ndarray]:
-        sampler, factor = Sampler(self.model, sampling, self.bf16), self.model.thermal.factor
+        factor = self.model.thermal.factor
         thermal: dict[int, np.ndarray] = {}
         for shape in {each.shape for each in noise}:
             size = shape[1] * factor, shape[2] * factor
@@ -172,7 +195,8 @@ class ThermalGenPipeline:
                 batch = alike[start : start + together]
                 fitted = [(_pad if i in padded else resize)(sources[i], *size) for i in batch]
                 inputs = torch.from_numpy(np.stack(fitted)), torch.stack([noise[i] for i in batch])
-                made = sampler.tiled(*inputs, batch_size) if tile else sampler.whole(*inputs)
+                with self._sampler(sampling) as sampler:
+                    made = sampler.tiled(*inputs, batch_size) if tile else sampler.whole(*inputs)
                 if not made.isfinite().all():
                     raise UserError("the model gave NaN: its weights are bad, or the guidance huge")
                 for index, image in zip(batch, made[:, 0].cpu().numpy(), strict=True):

@@ -1,18 +1,22 @@
 """Running the flow on tensors at the working size: whole, or through windows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from thermalgen.conditioning import StyleChoice, conditioning, shares_of
 from thermalgen.data.inputs import rgb_to_model_range
-from thermalgen.flow import ADAPTIVE_SOLVERS, guide, integrate
+from thermalgen.flow import ADAPTIVE_SOLVERS, integrate
 from thermalgen.hardware import has_fast_bf16
 from thermalgen.models.generator import Generator
 from thermalgen.models.style_encoder import with_features
+from thermalgen.replay import Replayed
+from thermalgen.velocity import GuidedVelocity
 from thermalgen.windows import Windows
+from thermalgen.winograd import Winograd
 
 
 @dataclass(frozen=True)
@@ -33,25 +37,24 @@ def window_step(model: Generator) -> int:
 
 
 class Sampler:
-    """`sampling` must have its defaults filled in. `bf16` applies on a GPU that has it."""
+    """`sampling` must have its defaults filled in. `tuned` is as for the pipeline."""
 
-    def __init__(self, model: Generator, sampling: Sampling, bf16: bool) -> None:
+    def __init__(self, model: Generator, sampling: Sampling, tuned: bool) -> None:
         assert sampling.guidance is not None and sampling.steps is not None
-        self._steps = sampling.steps
-        shares = shares_of(model, sampling.style)
-        self._model, self._sampling = model, sampling
-        self._style = conditioning(model, shares)
-        self._scale = sampling.guidance if shares else 1.0
+        self._model, self._sampling, self._steps = model, sampling, sampling.steps
         self._device = model.transformer.out.weight.device
-        if (jump_in := model.transformer.jump_in) is not None:
-            plain = model.transformer.styles.weight[-1:]
-            length, scale = plain.new_tensor([[1 / self._steps], [self._scale]])
-            (embedding,) = jump_in(self._style.embedding[None], plain, length, scale).detach()
-            self._style, self._scale = replace(self._style, embedding=embedding), 1.0
         self._adaptive = sampling.solver in ADAPTIVE_SOLVERS
+        tuned_gpu = tuned and self._device.type == "cuda"
         # An adaptive solver would chase bfloat16's rounding.
-        able = self._device.type == "cuda" and has_fast_bf16(self._device)
-        self._bf16 = bf16 and able and not self._adaptive
+        self._bf16 = tuned_gpu and has_fast_bf16(self._device) and not self._adaptive
+        self._convolutions: Callable[[], AbstractContextManager] = (
+            Winograd if tuned and not tuned_gpu else nullcontext
+        )
+        shares = shares_of(model, sampling.style)
+        style, scale = conditioning(model, shares), sampling.guidance if shares else 1.0
+        self._levels = style.levels
+        velocity = GuidedVelocity(model, style, scale, self._steps, self._bf16)
+        self._velocity: Callable[..., Tensor] = Replayed(velocity) if tuned_gpu else velocity
 
     @torch.no_grad()
     def whole(self, rgb: Tensor, noise: Tensor) -> Tensor:
@@ -61,7 +64,7 @@ class Sampler:
         with self._autocast():
             groups = zip(noise.split(together), self._encode(rgb).split(together), strict=True)
             latents = torch.cat([self._solve(self._velocity, *group) for group in groups])
-        return self._to_unit_range(self._model.thermal.decode(latents))
+        return self._to_unit_range(self._decode(latents))
 
     @torch.no_grad()
     def tiled(self, rgb: Tensor, noise: Tensor, batch_size: int) -> Tensor:
@@ -87,20 +90,26 @@ class Sampler:
                 )
             latents = self._solve(velocity, noise, condition)
         if model.thermal.vae is None:
-            return self._to_unit_range(model.thermal.decode(latents))
-        return self._to_unit_range(windows.blend(model.thermal.decode, latents, out_cell=factor))
+            return self._to_unit_range(self._decode(latents))
+        return self._to_unit_range(windows.blend(self._decode, latents, out_cell=factor))
 
     def _autocast(self) -> torch.autocast:
-        """Decoding stays outside it: bfloat16 has too few levels for a 16-bit image."""
-        return torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16)
+        """Decoding stays outside it: bfloat16 has too few levels for a 16-bit image. A recorded
+        graph would outlive its cache of rounded weights."""
+        return torch.autocast(self._device.type, torch.bfloat16, self._bf16, cache_enabled=False)
+
+    def _decode(self, latents: Tensor) -> Tensor:
+        with self._convolutions():
+            return self._model.thermal.decode(latents)
 
     def _to_unit_range(self, thermal: Tensor) -> Tensor:
-        return (self._style.levels.undo(thermal) / 2 + 0.5).clamp_(0, 1)
+        return (self._levels.undo(thermal) / 2 + 0.5).clamp_(0, 1)
 
     def _encode(self, rgb: Tensor) -> Tensor:
         codec, encoder = self._model.rgb, self._model.encoder
         images = rgb_to_model_range(rgb.to(self._device))
-        latents = codec.latents(codec.moments(images))
+        with self._convolutions():
+            latents = codec.latents(codec.moments(images))
         if encoder is None:
             return latents
         return with_features(latents, encoder(images) * (self._sampling.style is not None))
@@ -109,26 +118,4 @@ class Sampler:
         start, how = noise.to(self._device, torch.float32), self._sampling
         return integrate(
             lambda x, time: velocity(x, time, condition), start, how.solver, self._steps
-        )
-
-    def _velocity(self, state: Tensor, time: Tensor, condition: Tensor) -> Tensor:
-        transformer, weights = self._model.transformer, self._style.weights
-        plain = transformer.styles.weight[-1].expand(len(state), -1)
-        inputs = state, time, self._style.embedding.expand_as(plain), condition
-        if self._scale != 1 and self._model.encoder is not None:
-            condition = condition.clone()  # The unconditional pass sees no image embedding.
-            condition[:, self._model.rgb.channels :] = 0
-        if self._scale != 1 and not weights:  # Both passes in one batch.
-            others = state, time, plain, condition
-            both = transformer(*map(torch.cat, zip(inputs, others, strict=True))).float()
-            return guide(both[: len(state)], both[len(state) :], self._scale)
-        styled = (
-            torch.func.functional_call(transformer, weights, inputs)
-            if weights
-            else transformer(*inputs)
-        )
-        if self._scale == 1:
-            return styled.float()
-        return guide(
-            styled.float(), transformer(state, time, plain, condition).float(), self._scale
         )

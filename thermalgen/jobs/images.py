@@ -18,6 +18,7 @@ from dataset_curation.images.rgb import decode_rgb
 from dataset_curation.images.video import VIDEO_SUFFIXES
 from dataset_curation.progress import progress_bar
 from thermalgen.evaluation.sheets import draw_sheet
+from thermalgen.jobs.overlap import ahead, behind
 from thermalgen.jobs.pictures import Rendering, is_marked, write_picture
 from thermalgen.jobs.translator import Translator
 from thermalgen.jobs.video import is_marked_video, translate_video, video_suffix
@@ -98,11 +99,11 @@ def sample_files(
     videos = [path for path in outputs if path.suffix.lower() in VIDEO_SUFFIXES]
     stills = [path for path in outputs if path.suffix.lower() not in VIDEO_SUFFIXES]
     make = _sheets if wanted.sheet else _samples
-    with ThreadPoolExecutor(4) as pool, progress_bar("Sampling", len(stills)) as bar:
-        for images in read_batches(stills, translator.batch_size, result.unreadable.append):
+    batches = ahead(read_batches(stills, translator.batch_size, result.unreadable.append))
+    with behind(write_picture) as write, progress_bar("Sampling", len(stills)) as bar:
+        for images in batches:
             for number, pictures, facts in make(translator, list(images.values()), wanted):
-                targets = [outputs[path][number] for path in images]
-                list(pool.map(write_picture, pictures, targets, [facts] * len(targets)))
+                write(pictures, [outputs[path][number] for path in images], [facts] * len(images))
             result.written += len(images)
             bar.update(result.written + len(result.unreadable) - bar.n)
     for path in videos:

@@ -69,3 +69,8 @@ class StyleEncoder(nn.Module):
 def with_features(latents: Tensor, features: Tensor) -> Tensor:
     """Features travel as further channels of the RGB latents, the same at every place."""
     return torch.cat([latents, features[..., None, None].expand(-1, -1, *latents.shape[2:])], dim=1)
+
+
+def without_features(condition: Tensor, channels: int) -> Tensor:
+    """For the unconditional pass: only the RGB latents' own `channels`, and zeros after them."""
+    return F.pad(condition[:, :channels], (0, 0, 0, 0, 0, condition.shape[1] - channels))

@@ -25,6 +25,7 @@ from thermalgen.flow import MOST_JUMPS, guide, trajectory
 from thermalgen.models.generator import Generator
 from thermalgen.models.loading import load_generator
 from thermalgen.models.sit import SiT
+from thermalgen.models.style_encoder import without_features
 from thermalgen.tasks.flow_data import FlowData, FlowRecipe
 from thermalgen.training.engine import Engine
 from thermalgen.training.recipe import Location
@@ -143,12 +144,9 @@ class DistillTask:
     @torch.no_grad()
     def _path(self, noise: Tensor, style: Tensor, guidance: Tensor, rgb: Tensor) -> Tensor:
         """(13, B, C, h, w): the teacher's states at each twelfth of the way."""
-        teacher, plain = self._teacher.transformer, rgb.clone()
-        plain[:, self._teacher.rgb.channels :] = (
-            0  # The unconditional pass sees no image embedding.
-        )
+        teacher = self._teacher.transformer
         styles = torch.cat([style, torch.full_like(style, teacher.unconditional)])
-        conditions = torch.cat([rgb, plain])
+        conditions = torch.cat([rgb, without_features(rgb, self._teacher.rgb.channels)])
 
         def velocity(state: Tensor, time: Tensor) -> Tensor:
             both = teacher(torch.cat([state, state]), torch.cat([time, time]), styles, conditions)

@@ -29,6 +29,7 @@ from thermalgen.tasks.validation import validate_styles
 from thermalgen.training.engine import Engine
 from thermalgen.training.recipe import PairRecipe
 from thermalgen.training.task import Examples, Validation
+from thermalgen.winograd import Winograd
 
 
 class FlowRecipe(PairRecipe):
@@ -112,7 +113,9 @@ class FlowData:
         thermal = self.levels.apply(thermal_to_model_range(batch["thermal"]))
         thermal = thermal.contiguous(memory_format=layout)
         rgb = rgb_to_model_range(batch["rgb"]).contiguous(memory_format=layout)
-        moments = {"thermal": self.thermal.moments(thermal), "rgb": self.rgb.moments(rgb)}
+        eager_cpu = rgb.is_cpu and not self._engine.compile
+        with Winograd() if eager_cpu and self._engine.fused else nullcontext():
+            moments = {"thermal": self.thermal.moments(thermal), "rgb": self.rgb.moments(rgb)}
         return moments if self.encoder is None else moments | {"features": self.encoder(rgb)}
 
     def latents(self, batch: Batch) -> tuple[Tensor, Tensor]:
