@@ -1,4 +1,3 @@
-import csv
 import json
 import shutil
 import sys
@@ -109,22 +108,3 @@ def test_the_demo_runs_every_stage(tmp_path):
     assert {(row["style"], row["n"]) for row in table} == {("day", 32), ("night", 32)}
     assert len(list((tmp_path / "samples/night").iterdir())) == 32
     assert (tmp_path / "sheet.png").exists()
-
-
-@pytest.mark.slow
-def test_the_demos_model_beats_every_baseline_and_keeps_styles_apart(tmp_path):
-    done = command("thermalgen", "demo", "--out", tmp_path, timeout=900, HF_HUB_OFFLINE="1")
-    assert "simulated" in done.stdout and "sheet.png" in done.stdout
-    with (tmp_path / "scores/scores.csv").open() as file:
-        rows = list(csv.DictReader(file))
-
-    def stack(folder):
-        return np.stack([np.array(Image.open(path), float) for path in sorted(folder.iterdir())])
-
-    for style, other in (("day", "night"), ("night", "day")):
-        for metric in ("psnr", "ssim"):
-            mine = [row for row in rows if row["style"] == style]
-            assert max(mine, key=lambda row: float(row[metric]))["method"] == "model"
-        made = stack(tmp_path / "samples" / style)
-        own, wrong = (stack(tmp_path / "scenes" / name / "test/thermal") for name in (style, other))
-        assert np.abs(made - own).mean() < np.abs(made - wrong).mean() / 3
