@@ -1,5 +1,6 @@
 """The processes that share a job, and the few things they tell each other."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -30,6 +31,10 @@ class Ranks:
     def say(self, message: str) -> None:
         if self.is_main:
             print(message, flush=True)
+
+    def warn(self, message: str) -> None:
+        if self.is_main:
+            print(f"Warning: {message}", file=sys.stderr, flush=True)
 
     def share(self, items: Sequence[Value]) -> Sequence[Value]:
         """This rank's part of `items`. Each item belongs to exactly one rank."""

@@ -110,7 +110,7 @@ def launched(timeout_seconds: float = 900.0, threads: int | None = None) -> Iter
         torch.set_num_threads(threads or cores)
     torch.backends.cuda.matmul.allow_tf32 = True
     if not on_cpu and cores == 1:
-        ranks.say("Warning: each GPU has one core at most, and will wait for data. Ask for more.")
+        ranks.warn("each GPU has one core at most, and will wait for data. Ask for more.")
     yield Launch(accelerator, ranks, cores, stage)
     if dist.is_initialized():
         # A rank that leaves while another still sends makes that one abort.
@@ -140,7 +140,9 @@ def _deepspeed(on_cpu: bool) -> tuple[Any, int | None]:
     os.environ.pop("ACCELERATE_CONFIG_DS_FIELDS", None)
     # It builds its operators with ninja, which sits beside Python in an unactivated environment.
     os.environ["PATH"] += os.pathsep + str(Path(sys.executable).parent)
-    settings = {"zero_optimization": {"stage": stage}, "gradient_accumulation_steps": 1}
+    # The default bucket takes 2 GB, which is all of SiT-L's gradients on every rank.
+    splitting = {"stage": stage, "reduce_bucket_size": 50_000_000}
+    settings = {"zero_optimization": splitting, "gradient_accumulation_steps": 1}
     return DeepSpeedPlugin(hf_ds_config=settings, zero3_init_flag=False), stage
 
 
