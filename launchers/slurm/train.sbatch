@@ -4,7 +4,8 @@
 #   sbatch --nodes=4 --gpus-per-node=8 --cpus-per-task=64 --mem=0 launchers/slurm/train.sbatch \
 #       --config_file configs/accelerate/zero2.yaml launchers/train_sit.py data=DATA out=RUN
 #
-# The arguments go to `accelerate launch` unchanged; without --config_file it runs DDP.
+# The arguments go to `accelerate launch` unchanged; without --config_file it runs DDP, or for
+# one process plain Python.
 # Submit from an activated environment. PROCS_PER_NODE defaults to the node's GPUs, or 1.
 #
 #SBATCH --job-name=thermalgen
@@ -33,17 +34,22 @@ head=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 address=$(scontrol show node "$head" | grep -oP 'NodeAddr=\K\S+')
 
 options=(--num_machines "$SLURM_JOB_NUM_NODES" --num_processes "$processes" --rdzv_backend static
-    --main_process_ip "$address" --main_process_port $((20000 + SLURM_JOB_ID % 10000)))
-if ((processes > 1)) && [[ " $* " != *" --config_file"* && " $* " != *" --use_deepspeed "* ]]; then
+    --main_process_ip "$address" --main_process_port $((20000 + SLURM_JOB_ID % 10000))
+    --deepspeed_multinode_launcher standard)
+if ((processes > 1)) && [[ " $* " != *" --"@(config[_-]file|use[_-]deepspeed)* ]]; then
     options+=(--multi_gpu)
+fi
+# shellcheck disable=SC2016  # Each node expands its own number.
+launch=(bash -c 'exec accelerate launch --machine_rank "$SLURM_NODEID" "$@"' bash "${options[@]}")
+if ((processes == 1)) && [[ ${1:-} != --* ]]; then
+    # `accelerate launch` kills a lone process 5 s after a signal, too soon for a large save.
+    launch=(python)
 fi
 
 # Since SLURM 22.05, srun does not inherit --cpus-per-task.
 export SRUN_CPUS_PER_TASK=${SLURM_CPUS_PER_TASK:-}
 [[ $SRUN_CPUS_PER_TASK ]] || unset SRUN_CPUS_PER_TASK
-# shellcheck disable=SC2016  # Each node expands its own number.
-srun --kill-on-bad-exit=1 bash -c 'exec accelerate launch --machine_rank "$SLURM_NODEID" "$@"' \
-    bash "${options[@]}" "$@" &
+srun --kill-on-bad-exit=1 "${launch[@]}" "$@" &
 job=$!
 
 deadline=
@@ -61,9 +67,15 @@ done
 
 status=0
 wait "$job" || status=$?
+[[ ! $terminated ]] || exit "$status"
+record=$(SLURM_TIME_FORMAT=standard scontrol show job "$SLURM_JOB_ID" || true)
 # The first rank writes "stopped" into the file when it stops with steps left to do.
-if ((status == 0)) && [[ -s $THERMALGEN_STOP_FILE && ! $terminated ]]; then
+if ((status == 0)) && [[ -s $THERMALGEN_STOP_FILE ]]; then
     echo "Saved before the time limit; requeueing."
+    scontrol requeue "$SLURM_JOB_ID"
+# In a GraceTime only the ranks get TERM, and SLURM would take their exit for a failure.
+elif ((status != 0)) && [[ $record == *" PreemptTime="[0-9]* ]]; then
+    echo "Pre-empted; requeueing."
     scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

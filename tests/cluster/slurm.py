@@ -20,6 +20,12 @@ class Slurm:
     def run(self, *words, cwd=None, check=True, **env):
         return command(*self.inside, *words, cwd=cwd, check=check, **self.env, **env).stdout.strip()
 
+    def background(self, *words):
+        return background([*self.inside, *words], self.folder / "daemons.log", **self.env)
+
+    def preempt(self):
+        self.run("sbatch", "-N2", "--partition=urgent", "--output=/dev/null", "--wrap=true")
+
     def submit(self, *words, cwd, **env):
         return self.run("sbatch", "--parsable", "--output=job.log", *words, cwd=cwd, **env)
 
@@ -62,13 +68,16 @@ def two_node_slurm(folder: Path):
         "ReturnToService": 2,
         "PreemptType": "preempt/partition_prio",
         "PreemptMode": "REQUEUE",
+        "GresTypes": "gpu",
     }
     lines = [f"{key}={value}" for key, value in settings.items()]
     for node, (address, port) in NODES.items():
-        lines.append(
-            f"NodeName={node} NodeHostname=localhost NodeAddr={address} Port={port} CPUs=1"
-        )
+        where = f"NodeHostname=localhost NodeAddr={address} Port={port}"
+        lines.append(f"NodeName={node} {where} CPUs=1 Gres=gpu:1")
+    # A GPU for the scheduler to count, which no process is told of.
+    (folder / "gres.conf").write_text("Name=gpu File=/dev/null Flags=no_gpu_env\n")
     lines.append("PartitionName=shared Nodes=n1,n2 Default=YES State=UP PriorityTier=1")
+    lines.append("PartitionName=patient Nodes=n1,n2 State=UP PriorityTier=1 GraceTime=200")
     lines.append("PartitionName=urgent Nodes=n1,n2 State=UP PriorityTier=2")
     (folder / "slurm.conf").write_text("\n".join(lines) + "\n")
     for name in ("state", *NODES):
@@ -88,7 +97,7 @@ def two_node_slurm(folder: Path):
         slurm = Slurm(folder, holder.pid)
 
         def start(*words):
-            stack.enter_context(background([*slurm.inside, *words], log, **slurm.env))
+            stack.enter_context(slurm.background(*words))
 
         files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
         start("munged", "--foreground", "--force", f"--socket={folder}/munge.sock", *files)

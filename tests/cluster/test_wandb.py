@@ -1,15 +1,24 @@
-"""W&B, read back from its offline files. Nothing here leaves the machine."""
+"""W&B, read back from its offline files or a local server. Nothing here leaves the machine."""
 
 import json
 import socket
 import struct
+import threading
+from functools import partial
 
+import psutil
 import pytest
+import wandb
+from PIL import Image
 from ruamel.yaml import YAML
 from wandb.proto.wandb_internal_pb2 import Record
 
+from tests.cluster import wandb_server
 from tests.cluster.launching import training
 from tests.support import ROOT, command, metrics, train
+from thermalgen.training.recipe import WandbSettings
+from thermalgen.training.run_folder import RunRecord
+from thermalgen.training.tracking import Tracker
 
 BLOCK, HEADER = 32768, 7
 
@@ -39,6 +48,17 @@ def logged(run):
     return starts, [fields(record.history.item) for record in every if record.HasField("history")]
 
 
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    with wandb_server.make_server(tmp_path / "server") as local:
+        threading.Thread(target=local.serve_forever, daemon=True).start()
+        for name, value in wandb_server.client_settings(local.server_port, tmp_path).items():
+            monkeypatch.setenv(name, str(value))
+        yield local.folder
+        wandb.teardown()
+        local.shutdown()
+
+
 @pytest.mark.slow
 def test_one_run_across_ranks_and_restarts_holds_every_value(data, tmp_path):
     options = ["wandb.project=tests", "wandb.offline=true"]
@@ -66,6 +86,38 @@ def test_a_silent_server_does_not_stop_training(data, tmp_path):
         )
     assert "logged offline" in done.stderr
     assert [row["step"] for row in logged(tmp_path / "run")[1]] == [1, 2, 2]
+
+
+@pytest.mark.parametrize("offline", [False, True])
+def test_each_row_arrives_once_after_a_signal_and_a_kill(offline, server, tmp_path, capsys):
+    run, record = tmp_path / "run", RunRecord(id="one", task="sit", recipe={}, inputs={})
+    start = partial(Tracker, run, record, WandbSettings(project="tests", offline=offline))
+    others = set(psutil.Process().children())
+    tracker = start(0)
+    tracker.log(1, {"loss": 0.1})
+    tracker.close(failed=False)
+
+    # A scheduler signals every process of the job, and W&B's does not outlive that.
+    tracker = start(1)
+    (service,) = set(psutil.Process().children()) - others
+    service.terminate()
+    service.wait()
+    tracker.log(2, {"loss": 0.2})
+    tracker.log(2, {"val/psnr": 20.0}, Image.new("L", (4, 4)))
+    assert "It gets the rest" in capsys.readouterr().err
+
+    # Twice from the checkpoint of step 2, as when a job is killed before it can save.
+    for last in (3, 4):
+        tracker = start(2)
+        for step in range(3, last + 1):
+            tracker.log(step, {"loss": step / 10})
+        tracker.close(failed=False)
+
+    history = logged(run)[1] if offline else wandb_server.histories(server)["one"]
+    assert [row["step"] for row in history] == [1, 2, 2, 3, 4]
+    assert [row.get("loss") for row in history] == [0.1, 0.2, None, 0.3, 0.4]
+    assert len(list(run.glob("wandb/*run-*/files/media/images/*.png"))) == 1
+    assert not list(run.glob("wandb/*/files/requirements.txt"))
 
 
 def test_wandb_is_off_without_a_project(data, tmp_path, monkeypatch):
