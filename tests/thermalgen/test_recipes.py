@@ -3,6 +3,7 @@ import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from ruamel.yaml import YAML
 
 from dataset_curation.errors import UserError
 from thermalgen.models.sit import SiT
@@ -10,6 +11,7 @@ from thermalgen.models.vae import VaeShape, build_vae
 from thermalgen.tasks.catalogue import TASKS, load_recipe
 from thermalgen.training.recipe import OptimizerSettings
 from thermalgen.training.recipe_files import shipped_recipes
+from thermalgen.training.run_folder import flatten
 
 PATHS = ["data=d", "out=o"]
 
@@ -49,13 +51,15 @@ def test_the_defaults_are_the_papers():
 
 
 def test_later_sources_win(tmp_path):
-    (tmp_path / "base.yaml").write_text("extends: small\nsteps: 7\nmix: {a: 1}\nseed: 1\n")
+    (tmp_path / "base.yaml").write_text(
+        "extends: tiny\noptimizer.name: muon\nsteps: 7\nmix: {a: 1}\nseed: 1\n"
+    )
     (tmp_path / "mine.yaml").write_text(
         "extends: base.yaml\nseed: 2\n"
         "optimizer.clip:\noptimizer:\n  lr: 3e-4\nmix: {no: 1, 007: 2}\n"
     )
     recipe = load_recipe("sit", [str(tmp_path / "mine.yaml"), *PATHS, "seed=3", "mix.v1.2=5"])
-    assert (recipe.size, recipe.steps, recipe.seed) == (64, 7, 3)
+    assert (recipe.size, recipe.steps, recipe.seed) == (32, 7, 3)
     assert (recipe.optimizer.name, recipe.optimizer.lr, recipe.optimizer.clip) == (
         "muon",
         3e-4,
@@ -74,6 +78,60 @@ def test_files_as_windows_saves_them(tmp_path, encoding):
 @given(st.text("ab01 .:=#'\"-/$,é", min_size=1))
 def test_paths_arrive_as_typed(path):
     assert load_recipe("sit", ["data=d", f"out={path}"]).out == path
+
+
+FRACTIONS = st.floats(1e-9, 0.99)
+SETTINGS = st.fixed_dictionaries(
+    {},
+    optional={
+        "steps": st.integers(1, 10**9),
+        "ema": FRACTIONS,
+        "optimizer.lr": FRACTIONS,
+        "optimizer.clip": st.none() | FRACTIONS,
+        "optimizer.betas": st.lists(FRACTIONS, min_size=2, max_size=2),
+        "augment.flip": st.booleans(),
+        "wandb.name": st.text("ab01 .:#-é", min_size=1),
+    },
+)
+
+
+def settings_of(*words):
+    return flatten(load_recipe("sit", [*map(str, words), *PATHS]).model_dump(mode="json"))
+
+
+def typed(settings):
+    return [f"{key}={value}" for key, value in settings.items()]
+
+
+@given(SETTINGS, SETTINGS, SETTINGS, SETTINGS)
+def test_each_key_comes_from_the_last_source_that_has_it(tmp_path_factory, a, b, c, d):
+    parent, child = (tmp_path_factory.getbasetemp() / name for name in ("a.yaml", "b.yaml"))
+    YAML().dump(a | {"extends": "tiny"}, parent)
+    YAML().dump(b | {"extends": parent.name}, child)
+    assert settings_of(child, *typed(c), *typed(d)) == settings_of("tiny") | a | b | c | d
+
+
+@given(SETTINGS)
+def test_a_whole_recipe_can_be_typed_as_overrides(changes):
+    settings = settings_of("tiny", *typed(changes))
+    assert settings_of("paper", *typed(settings)) == settings
+
+
+@given(st.data(), st.text("abz_0", min_size=1, max_size=2))
+def test_a_misspelt_key_is_refused_at_any_depth(data, typo):
+    key = data.draw(st.sampled_from(sorted(settings_of("tiny"))))
+    with pytest.raises(UserError, match=f"unknown key '{key.rpartition('.')[2]}x{typo}'"):
+        settings_of("tiny", f"{key}x{typo}=1")
+
+
+@pytest.mark.parametrize("word", ["none", "None", "null", "NULL", "~"])
+def test_none_turns_wandb_off_and_names_no_project(word):
+    assert settings_of("wandb.project=mine", f"wandb.project={word}")["wandb.project"] is None
+
+
+@pytest.mark.parametrize("mix", ["{a: 2, v1.2: 0.5}", "{a:2,v1.2:0.5}", '{"a":2, "v1.2": 5e-1}'])
+def test_a_mix_is_read_with_or_without_spaces(mix):
+    assert load_recipe("sit", [*PATHS, f"mix={mix}"]).mix == {"a": 2, "v1.2": 0.5}
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 Later sources win: the defaults, the `extends:` chain, the recipe itself, the overrides.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from dataset_curation.errors import UserError
 
 DEFAULT_RECIPE = "paper"
 _MAX_BYTES = 1 << 20
+_NULLS = ("null", "none", "~", "")
 
 
 def shipped_recipes(task: str) -> dict[str, Path]:
@@ -67,12 +69,13 @@ def _parse(text: str | bytes, source: str) -> Any:
 def _with_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _with_nulls(item) for key, item in value.items()}
-    return None if value in ("null", "Null", "NULL", "None", "~", "") else value
+    return None if isinstance(value, str) and value.lower() in _NULLS else value
 
 
 def _value(text: str, override: str) -> Any:
     if text[:1] + text[-1:] in ("[]", "{}"):
-        return _parse(text, f"'{override}'")
+        # YAML needs a space after each key, which is natural to leave out in a shell.
+        return _parse(re.sub(r"([{,]\s*[\w.-]+):", r"\1: ", text), f"'{override}'")
     # An empty value is usually an unset shell variable, and should not pass for `null`.
     return _with_nulls(text) if text else text
 
