@@ -15,14 +15,17 @@ from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorIncepti
 from torch_fidelity.metric_fid import fid_features_to_statistics, fid_statistics_to_metric
 from torch_fidelity.metric_kid import kid_features_to_metric
 
+from dataset_curation.errors import UserError
 from dataset_curation.shards.pairs import Pairs
 from tests.support import add_scenes, command, train
 from thermalgen import ThermalGenPipeline
 from thermalgen.evaluation import distribution
 from thermalgen.evaluation.backbones import load_backbones
+from thermalgen.evaluation.evaluate import Protocol, evaluate
 from thermalgen.evaluation.methods import model_methods
 from thermalgen.evaluation.metrics import image_scores, intervals, summarize
 from thermalgen.evaluation.scoring import Views, score
+from thermalgen.evaluation.subjects import Method, Subject
 from thermalgen.evaluation.tables import papers_row
 from thermalgen.models.perceptual import load_lpips
 from thermalgen.pipeline import Sampling
@@ -204,6 +207,12 @@ def test_json_is_all_that_is_printed(cli, data, photos, tmp_path):
     assert (perfect["method"], perfect["psnr"], perfect["ssim"]) == ("predictions", None, 1)
     stored = table(tmp_path / "scores.csv")[1:]
     assert [row["psnr"] for row in others] == [float(row["psnr"]) for row in stored]
+
+
+def test_images_of_nan_get_no_score(data):
+    broken = Subject(lambda _: {"model": Method(lambda views: views.thermal * torch.nan)}, size=16)
+    with pytest.raises(UserError, match="'model' gave NaN on day"):
+        evaluate(data, broken, Protocol(metrics=["psnr"], baselines=False), Ranks(CPU))
 
 
 def test_a_vae_is_scored_on_its_reconstructions(cli, data, vae, tmp_path):

@@ -143,6 +143,10 @@ def _choose(data: Path, subject: Subject, protocol: Protocol, notes: list[str]) 
 
 def _scores(scored: Scored, method: str, pairs: Pairs, backbones: Backbones) -> dict[str, float]:
     found = summarize(scored.values[method])
+    if np.isnan(found["psnr"]):
+        raise UserError(
+            f"'{method}' gave NaN on {pairs.style}: the weights are bad, or the guidance huge"
+        )
     # Tiles of a map share most of their pixels, so resampling them would promise too much.
     for metric, (low, high) in (
         {} if pairs.has_tiles else intervals(scored.values[method])

@@ -11,6 +11,7 @@ import jinja2
 
 from dataset_curation.errors import UserError
 from dataset_curation.files import write_atomically
+from dataset_curation.tables import writing_table
 from thermalgen.evaluation import plots, tables
 from thermalgen.evaluation.evaluate import Results
 from thermalgen.evaluation.metrics import HIGHER_IS_BETTER
@@ -32,7 +33,9 @@ def check_folder(out: Path, names: dict[str, str]) -> None:
 
 
 def write_results(results: Results, out: Path, names: dict[str, str] = SCORES) -> None:
-    write_atomically(out / names["csv"], tables.as_csv(results.table).encode())
+    with writing_table(out / names["csv"], tables.COLUMNS) as add_row:
+        for row in results.table:
+            add_row(map(row.get, tables.COLUMNS))
     write_atomically(out / names["tex"], tables.as_latex(results.table).encode())
     write_atomically(out / names["sheet"], _png(results.rows))
     write_atomically(out / names["page"], _page(results, out).encode(errors="backslashreplace"))

@@ -1,7 +1,5 @@
-"""A table of scores as CSV, JSON, LaTeX and terminal text, and the paper's own figures."""
+"""A table of scores as JSON, LaTeX and terminal text, and the paper's own figures."""
 
-import csv
-import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -55,14 +53,6 @@ def cell(row: Mapping[str, Any], column: str) -> str:
     if column not in METRICS or isinstance(value, str):
         return str(value)
     return f"{value:.2f}" if column in ("psnr", "fid", "fd_dinov2") else f"{value:.3f}"
-
-
-def as_csv(table: Table) -> str:
-    buffer = io.StringIO()
-    writer = csv.DictWriter(buffer, COLUMNS, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(table)
-    return buffer.getvalue()
 
 
 def as_json(table: Table) -> str:
