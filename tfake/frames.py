@@ -2,10 +2,12 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
+from torch import Tensor
 
 from dataset_curation.errors import UserError
 from dataset_curation.images.sequences import Frame, read_frame
@@ -28,9 +30,7 @@ def as_frame(image: FaceInput, unit: str | None = None) -> Frame:
         return image
     if isinstance(image, str | PathLike):
         return read_frame(Path(image), calibration)
-    if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):
-        image = as_rgb(image)
-    values = np.asarray(image.detach().cpu() if hasattr(image, "detach") else image)
+    values = _as_array(image)
     if values.dtype.kind not in "uif" or values.size == 0:
         raise UserError(f"an image must be a path or an array of numbers, not {image!r:.40}")
     values = values.squeeze() if values.ndim > 2 else values
@@ -45,6 +45,18 @@ def as_frame(image: FaceInput, unit: str | None = None) -> Frame:
             return values
         return cv2.normalize(np.nan_to_num(values), None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
     return calibration.apply(one_channel(values))
+
+
+def _as_array(image: Any) -> np.ndarray:
+    """Upright, with NaN for what is masked."""
+    if isinstance(image, Image.Image):
+        deep = image.mode.startswith(("I", "F"))
+        return np.asarray(ImageOps.exif_transpose(image)) if deep else as_rgb(image)
+    if isinstance(image, Tensor):  # NumPy has no bfloat16.
+        return (image.float() if image.is_floating_point() else image).numpy(force=True)
+    if np.ma.is_masked(image):
+        return image.astype(np.float32).filled(np.nan)
+    return np.asarray(image)
 
 
 def brightness(frame: Frame) -> np.ndarray:

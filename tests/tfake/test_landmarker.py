@@ -7,7 +7,7 @@ import pytest
 import tifffile
 import timm
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 
 from dataset_curation.addition import Target
 from dataset_curation.errors import UserError
@@ -19,6 +19,7 @@ from tfake.demo.files import write_faces
 from tfake.demo.portraits import draw_portrait
 from tfake.demo.rooms import RoomResponse
 from tfake.evaluation.errors import face_at, nme_by_box
+from tfake.frames import as_frame
 from tfake.models.landmarks import LandmarkerDescription, LandmarkShape
 from tfake.tracking import Tracks
 
@@ -63,6 +64,25 @@ def test_every_kind_of_input_gives_the_face(find, tmp_path):
     )
     portrait = draw_portrait(900, np.random.default_rng(900), turn=15)
     assert nme_by_box(find(portrait.rgb, threshold=math.inf)[0].points, truth) < FAIR
+
+
+def test_an_image_in_memory_keeps_its_mask_and_orientation(tmp_path):
+    counts = np.arange(1000, 1012, dtype=np.uint16).reshape(3, 4)
+    masked = as_frame(np.ma.masked_greater(counts, 1009)).values
+    np.testing.assert_array_equal(masked, np.where(counts > 1009, np.nan, counts))
+    halves = torch.arange(12, dtype=torch.bfloat16).view(3, 4).requires_grad_()
+    np.testing.assert_array_equal(as_frame(halves).values, counts - 1000)
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.rot90(counts)).save(tmp_path / "a.png", exif=exif)
+    with Image.open(tmp_path / "a.png") as opened:
+        for image in (tmp_path / "a.png", opened):
+            np.testing.assert_array_equal(as_frame(image).values, counts)
+
+
+def test_only_the_search_has_a_smallest_face(cli, tmp_path):
+    options = "--strategy", "whole", "--min-face", 30, "--out", tmp_path
+    assert "--min-face does not apply" in cli("landmarks", "model", "a.png", *options)[2]
 
 
 def test_points_box_and_uncertainty_are_in_pixels(find):

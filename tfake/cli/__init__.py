@@ -5,8 +5,11 @@ import click
 from tfake.cli.curate import curate
 from tfake.cli.demo import demo
 from tfake.cli.evaluate import evaluate
-from tfake.cli.landmarks import export, label, landmarks, preprocess
+from tfake.cli.export import export
+from tfake.cli.label import label
+from tfake.cli.landmarks import landmarks
 from tfake.cli.normalize import normalize
+from tfake.cli.preprocess import preprocess
 from tfake.cli.recognize import benchmark, recognize
 from tfake.cli.synthesize import synthesize
 from tfake.cli.temperatures import temperatures

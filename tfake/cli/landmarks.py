@@ -1,4 +1,4 @@
-"""`tfake landmarks`, and the commands that prepare or carry landmarks for other tools."""
+"""`tfake landmarks`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +8,13 @@ import click
 
 from dataset_curation.errors import UserError
 from tfake.cli.finding import finding_options, strategy_option
-from thermalgen.cli.shell import PATH, POSITIVE, calibration_options, report_problems
+from thermalgen.cli.shell import (
+    PATH,
+    POSITIVE,
+    calibration_options,
+    refuse_options,
+    report_problems,
+)
 
 
 @click.command()
@@ -33,6 +39,8 @@ def landmarks(model: str, source: Path, out: Path, overlays: bool, **given: Any)
     from tfake.landmarker import Landmarker
     from tfake.models.adapter import Adapter
 
+    if given["strategy"] != "search":
+        refuse_options(f"--strategy {given['strategy']}", "min_face")
     inputs = list_inputs(source, out)
     calibration = Calibration.among(given)
     unreadable = list[str]()
@@ -52,66 +60,3 @@ def landmarks(model: str, source: Path, out: Path, overlays: bool, **given: Any)
     click.echo(
         f"Found {faces} faces in {frames} frames; {len(unreadable)} files unreadable. See {out}"
     )
-
-
-@click.command()
-@click.argument("model")
-@click.option("--out", type=PATH, required=True, help="The .onnx file to write.")
-def export(model: str, out: Path) -> None:
-    """Write a landmarker's network, which reads one window at a time, as ONNX."""
-    from tfake.jobs.export import export_onnx
-    from tfake.landmarker import Landmarker
-
-    export_onnx(Landmarker.from_pretrained(model, "cpu").network, out)
-    click.echo(f"Wrote {out}")
-
-
-@click.command()
-@click.argument("source", metavar="INPUT", type=PATH)
-@click.option("--out", type=PATH, required=True, help="Folder for STEM~1.png to STEM~4.png.")
-@calibration_options
-def preprocess(source: Path, out: Path, **given: Any) -> None:
-    """Filter thermal images for a landmarker that knows only RGB, as the paper does.
-
-    Run that landmarker on the results. `tfake evaluate --predictions` averages the four.
-    """
-    from dataset_curation.files import write_atomically
-    from dataset_curation.images.rgb import encode_rgb
-    from dataset_curation.images.thermal import THERMAL_SUFFIXES, Calibration, read_thermal
-    from tfake.evaluation.preprocessing import rgb_stack
-    from tfake.inputs import distinct_stems, list_inputs, output_folder
-
-    stems = distinct_stems(list_inputs(source, out, suffixes=THERMAL_SUFFIXES))
-    calibration, unreadable = Calibration.among(given), []
-    with output_folder(out):
-        for stem, path in stems.items():
-            try:
-                pictures = rgb_stack(read_thermal(path, calibration))
-            except UserError as error:
-                unreadable.append(str(error))
-                continue
-            for number, picture in enumerate(pictures, 1):
-                write_atomically(out / f"{stem}~{number}.png", encode_rgb(picture, lossy=False)[1])
-    if len(unreadable) == len(stems):
-        raise UserError(unreadable[0])
-    report_problems("Unreadable", unreadable)
-    click.echo(f"Wrote four versions of {len(stems) - len(unreadable)} images to {out}")
-
-
-@click.command()
-@click.argument("source", metavar="INPUT", type=PATH)
-@click.option("--model", type=PATH, required=True, help="MediaPipe's face_landmarker.task.")
-@click.option("--out", type=PATH, required=True, help="The .npz to write, for `curate --dense`.")
-def label(source: Path, model: Path, out: Path) -> None:
-    """Label RGB faces with 478 points, using MediaPipe.
-
-    By its privacy notice, MediaPipe sends Google usage metrics, but no images.
-    """
-    from dataset_curation.images.files import SUFFIXES
-    from tfake.inputs import list_inputs
-    from tfake.jobs.dense_labels import label_densely
-
-    inputs = list_inputs(source, suffixes=SUFFIXES)
-    missed = label_densely(inputs, model, out)
-    report_problems("Left out", missed)
-    click.echo(f"Wrote model-labelled points for {len(inputs) - len(missed)} images to {out}")

@@ -38,6 +38,8 @@ def label_densely(inputs: dict[str, Path], model: Path, out: Path) -> list[str]:
                 labels[name] = np.array([(point.x, point.y) for point in faces[0]], np.float32)
             else:
                 missed.append(f"{path} shows no face")
+    if not labels:
+        raise UserError(f"no image was labelled: {missed[0]}")
     with replacing(out) as partial, partial.open("wb") as file:
         np.savez(file, **labels)  # type: ignore[arg-type]
     return missed

@@ -30,6 +30,7 @@ def thermalize_files(
     facts |= FACE_CALIBRATION.model_dump(include={"scale", "offset"})
     with progress_bar("Thermalizing", len(inputs)) as bar:
         for stem, path in distinct_stems(inputs).items():
+            bar.update()
             masked = path.with_name(f"{path.stem}_seg.png")
             try:
                 mask = decode_mask(read_bytes(masked)) if masked.exists() else None
@@ -40,7 +41,6 @@ def thermalize_files(
             for condition in chosen:
                 levels = Rendering(bits=16).pixels(made[model.conditions.index(condition)])
                 write_picture(Image.fromarray(levels), out / condition / f"{stem}.png", facts)
-            bar.update()
     if len(unreadable) == len(inputs):
         raise UserError(unreadable[0])
     return unreadable
