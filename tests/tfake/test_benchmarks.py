@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from dataset_curation.addition import Target
+from dataset_curation.errors import UserError
 from dataset_curation.faces.curate import curate_faces
 from dataset_curation.shards.faces import Faces
 from dataset_curation.tables import write_rows
@@ -14,6 +15,7 @@ from tests.support import metrics, read_csv, train_faces, write_charlotte
 from tfake import Adapter
 from tfake.evaluation.errors import nme_by_box, nme_by_eyes
 from tfake.evaluation.landmarks import Record, rejection_curve
+from tfake.evaluation.predictions import Predictions
 
 
 def scores(cli, *words):
@@ -80,6 +82,40 @@ def test_another_tools_predictions(cli, faces, tmp_path, form):
     row = scores(cli, faces, "--predictions", path, "--style", "camera")["camera", "full"]
     assert "choose with --style" in cli("evaluate", faces, "--predictions", path)[2]
     assert (row["nme_box"], row["failure_rate"]) == pytest.approx((0.05, 0.2), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.csv", "file,x0,y0,x1,y1\na,0.2,0.3,0.7,0.8", "not fractions"),
+        ("a.csv", "file,x0,y0,x1\na,2,3,70", "needs a column 'y1'"),
+        ("a.csv", "file,x0,y0,x1,y1,x3,y3\na,2,3,70,80,9,9", "needs a column 'x2'"),
+        ("a.csv", "file,x1,y1,x2,y2\na,2,3,70,80", "needs a column 'x0'"),
+        ("a.json", '[{"file": "a", "faces": [{"doubt": NaN, "points": [[1, 2]]}]}]', "is nan"),
+    ],
+)
+def test_predictions_that_would_be_misread(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(UserError, match=cause):
+        Predictions(tmp_path / name)
+
+
+def test_a_predictions_name_may_have_its_accents_apart(tmp_path):
+    faces = [{"doubt": None, "points": [[1, 2], [30, 40]]}]
+    (tmp_path / "a.json").write_text(json.dumps([{"file": "Jose\u0301.png", "faces": faces}]))
+    (face,) = Predictions(tmp_path / "a.json").of({"source": "José.png", "name": "José"})
+    assert face.box == (1, 2, 30, 40)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("--predictions", "a.csv", "--strategy", "whole"),
+        ("--model", __file__, "--seed", 1),
+    ],
+)
+def test_an_option_that_would_be_ignored_is_refused(cli, words):
+    assert f"{words[2]} does not apply" in cli("evaluate", "data", *words)[2]
 
 
 def test_our_own_files_score_as_the_model_does(cli, faces, raw, landmarker, tmp_path):

@@ -29,16 +29,18 @@ _DISTRIBUTION = ["fid", "kid", "fd_dinov2", "kd_dinov2"]
     default=0,
     help="Place each image this many times in a 640 x 512 frame, turned and scaled at random.",
 )
-@click.option("--seed", type=click.IntRange(0, 1 << 62), default=0, metavar="N")
-@click.option("--real", help="For a thermalizer: a style of real images to compare with.")
 @click.option(
-    "--metric",
-    "metrics",
-    type=click.Choice(_DISTRIBUTION),
-    multiple=True,
-    help="For --real.  [default: fid]",
+    "--seed", type=click.IntRange(0, 1 << 62), default=0, metavar="N", help="For --placements."
 )
-@click.option("--weights", type=(str, PATH), multiple=True, metavar="BACKBONE FILE")
+@click.option("--real", help="For a thermalizer: a style of real images to compare with.")
+@click.option("--metrics", help=f"For --real: some of {','.join(_DISTRIBUTION)}.  [default: fid]")
+@click.option(
+    "--weights",
+    type=(str, PATH),
+    multiple=True,
+    metavar="BACKBONE PATH",
+    help="Weights for inception or dinov2.",
+)
 @click.option("--out", type=PATH, help="Folder for tables, curves and pictures.")
 @json_option
 def evaluate(data: Path, model: str | None, out: Path | None, as_json: bool, **given: Any) -> None:
@@ -66,6 +68,10 @@ def _landmarks(data: Path, model: Any, out: Path | None, given: dict[str, Any]) 
     from tfake.models.adapter import Adapter
 
     refuse_options("landmarks", "real", "metrics", "weights")
+    if not model:
+        refuse_options("--predictions", "strategy")
+    if not given["placements"]:
+        refuse_options("images without --placements", "seed")
     method = Landmarker.from_pretrained(model) if model else Predictions(given["predictions"])
     adapter = Adapter.from_pretrained(given["adapter"]) if given["adapter"] else None
     protocol = Protocol(**{key: given[key] for key in Protocol.__annotations__})
@@ -90,9 +96,10 @@ def _thermalizer(data: Path, model: Any, out: Path | None, given: dict[str, Any]
     refuse_options("a thermalizer", "adapter", "strategy", "threshold", "placements", "seed")
     network, backbones = Thermalizer.from_pretrained(model), Backbones()
     if given["real"]:
-        backbones = load_backbones(
-            given["metrics"] or ["fid"], dict(given["weights"]), 256, network.device
-        )
+        metrics = (given["metrics"] or "").replace(",", " ").lower().split() or ["fid"]
+        for metric in sorted(set(metrics) - set(_DISTRIBUTION)):
+            raise UserError(f"--metrics takes {', '.join(_DISTRIBUTION)}, not '{metric}'")
+        backbones = load_backbones(metrics, dict(given["weights"]), 256, network.device)
         for metric, reason in backbones.absent.items():
             raise UserError(f"cannot compute {metric}: {reason}")
     else:

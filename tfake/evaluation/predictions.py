@@ -5,7 +5,6 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import count, takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -33,7 +32,7 @@ class Predictions:
         read = _folder if path.is_dir() else _json if path.suffix.lower() == ".json" else _table
         # Faces by the image's stem, then by its folders from the inside out, then by version.
         self._faces: dict[str, Any] = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
-        digest, counts = hashlib.sha256(), set()
+        digest, counts, largest = hashlib.sha256(), set(), 0.0
         for name, points, doubt in read(path):
             *folders, file = PurePosixPath(name.replace("\\", "/")).parts or ("",)
             stem = _stem(file)
@@ -41,12 +40,17 @@ class Predictions:
             if points is not None:
                 if points.ndim != 2 or points.shape[1] != 2 or not np.isfinite(points).all():
                     raise UserError(f"{path}: the points of '{name}' are not all pairs of numbers")
+                if not doubt >= 0:
+                    raise UserError(f"{path}: the doubt of '{name}' is {doubt}, not 0 or more")
                 faces.append(Face(points, np.zeros(len(points)), doubt))
+                largest = max(largest, faces[-1].extent)
                 digest.update(name.encode() + points.tobytes())
                 counts.add(len(points))
         if len(counts) != 1:
             found = " and ".join(map(str, sorted(counts))) or "no"
             raise UserError(f"{path} must hold points of one convention, but has {found} points")
+        if largest <= 2:
+            raise UserError(f"{path} has no face over 2 pixels wide: give pixels, not fractions")
         (self.points,), self.digest = counts, digest.hexdigest()
 
     def knows(self, meta: dict[str, Any]) -> bool:
@@ -89,13 +93,10 @@ def _folder(folder: Path) -> Iterator[_Entry]:
 def _json(path: Path) -> Iterator[_Entry]:
     try:
         for entry in json.loads(path.read_bytes()):
-            yield str(entry["file"]), None, 0.0
+            name = printable(str(entry["file"]))
+            yield name, None, 0.0
             for face in entry["faces"]:
-                yield (
-                    str(entry["file"]),
-                    np.array(face["points"], float),
-                    float(face.get("doubt", 0)),
-                )
+                yield name, np.array(face["points"], float), float(face.get("doubt") or 0)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{path} is not a list of files with their faces: {error}") from None
 
@@ -103,11 +104,13 @@ def _json(path: Path) -> Iterator[_Entry]:
 def _table(path: Path) -> Iterator[_Entry]:
     table = read_table(path)
     file = table.require("file", "id", "image", "filename", "path")
-    table.require("x0")
-    numbers = list(takewhile(lambda n: f"x{n}" in table.columns, count()))
+    numbered = [int(key[1:]) for key in table.columns if re.fullmatch(r"[xy]\d{1,4}", key)]
+    columns = [
+        [table.require(f"{axis}{n}") for axis in "xy"] for n in range(max(numbered, default=0) + 1)
+    ]
     with table.reading():
         for row in table.rows:
-            points = np.array([[row.number(f"{axis}{n}") for axis in "xy"] for n in numbers], float)
+            points = np.array([[row.number(x), row.number(y)] for x, y in columns], float)
             # Empty cells, or the -1 of the authors' package, say that no face was found.
             missed = np.isnan(points).all() or (points == -1).all()
             yield row.text(file), None if missed else points, row.number("doubt") or 0.0
