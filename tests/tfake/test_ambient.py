@@ -164,6 +164,15 @@ def test_estimators_clone_save_and_join_a_pipeline(estimator, tmp_path):
         assert (pipeline.predict(faces[1::2], ambient=rooms[1::2]) == subjects[1::2]).all()
 
 
+def test_a_given_reference_needs_no_fit_and_leaves_none(tmp_path):
+    faces, shift = study()[0], Maximin(24)
+    np.testing.assert_array_equal(shift.transform(faces, 22), maximin(faces, 22, 24))
+    shift.save(tmp_path / "a.safetensors")
+    assert ambient.load(tmp_path / "a.safetensors").room() == 24
+    with pytest.raises(UserError, match="not fitted"):
+        shift.set_params(reference=None).transform(faces, 22)
+
+
 def test_a_file_that_is_no_normalizer_is_refused(tmp_path):
     newer = '{"format_version": 2}'
     for metadata, cause in (({}, "not a saved normalizer"), ({"thermalgen": newer}, "version 2")):

@@ -1,6 +1,7 @@
 """The commands that normalize, recognize and read temperatures."""
 
 import json
+import shutil
 import tracemalloc
 
 import numpy as np
@@ -12,49 +13,32 @@ from dataset_curation.errors import UserError
 from dataset_curation.images.thermal import ThermalImage
 from dataset_curation.tables import write_rows
 from tests.support import read_csv
+from tests.tfake.doc_inputs import RESPONSE, draw_sitting, write_study
 from tfake import Face
 from tfake.ambient import Maximin, align, maximin
 from tfake.ambient.metadata import Metadata
 from tfake.ambient.readings import REGIONS, normalize_readings, read_regions
 from tfake.ambient.rooms import Rooms
 from tfake.ambient.tables import run_tables
-from tfake.demo.portraits import draw_portrait
-from tfake.demo.rooms import PARTS, RoomResponse
+from tfake.demo.rooms import PARTS
 from tfake.demo.study import simulate_study
+from tfake.jobs.finding import Seen
+from tfake.jobs.temperatures import write_temperatures
 
 CELSIUS = "--unit", "celsius"
-RESPONSE = RoomResponse.of_table_5()
 # Forehead, cheek, eye, nose, mouth and chin.
 WARMTH = np.array([35, 33, 36, 30, 34.5, 34])
 
 
-def sitting(person=0, room=22.0, parts=WARMTH, size=192, seed=0):
-    random = np.random.default_rng([person, seed])
-    portrait = draw_portrait(person, random, size, turn=6)
-    return portrait.celsius(parts, room, random), Face(portrait.points, np.full(70, 0.5), 0.0)
+def sitting(person=0, room=22.0, parts=WARMTH, size=192):
+    celsius, points = draw_sitting(person, room, parts, size, 0)
+    return celsius, Face(points, np.full(70, 0.5), 0.0)
 
 
 @pytest.fixture(scope="module")
 def people(tmp_path_factory):
-    """Aligned faces on 0: a gallery from one room, and probes and `others` from several."""
-    folder, rows, random = tmp_path_factory.mktemp("people"), [], np.random.default_rng(0)
-    sets = {
-        "gallery": (range(8), [23.5] * 3),
-        "probe": (range(10), [21, 26]),
-        "others": (range(20, 24), [21, 23, 26]),
-    }
-    for name, (who, rooms) in sets.items():
-        for person in who:
-            level = RESPONSE.person(np.random.default_rng(person))
-            (folder / name / f"p{person}").mkdir(parents=True)
-            for n, room in enumerate(rooms):
-                parts = level + RESPONSE.slope * (room - 23.5)
-                celsius, face = sitting(person, room, parts, 128, random.integers(999))
-                np.save(
-                    folder / f"{name}/p{person}/{n}.npy", np.nan_to_num(align(celsius, face.points))
-                )
-                rows.append({"file": f"{name}/p{person}/{n}.npy", "Ambient Temp (°C)": room})
-    write_rows(folder / "rooms.csv", rows)
+    folder = tmp_path_factory.mktemp("people")
+    write_study(folder, people=8)
     return folder
 
 
@@ -155,6 +139,31 @@ def test_normalize_fits_saves_and_applies(cli, people, tmp_path):
     )
 
 
+def test_a_cameras_file_names_are_not_one_subject(cli, people, tmp_path):
+    (tmp_path / "in").mkdir()
+    rows = []
+    for number, (subject, visit, room) in enumerate(
+        (subject, visit, room) for subject in ("p20", "p21") for visit, room in ((0, 21), (2, 26))
+    ):
+        shutil.copy(people / f"others/{subject}/{visit}.npy", tmp_path / f"in/IR_{number}.npy")
+        rows.append({"file": f"IR_{number}", "ambient": room, "subject": subject})
+    words = "normalize", tmp_path / "in", "--metadata", tmp_path / "rooms.csv", *CELSIUS
+    words += "--out", tmp_path / "out", "--method"
+    write_rows(tmp_path / "rooms.csv", [{k: row[k] for k in ("file", "ambient")} for row in rows])
+    assert "all file names begin with 'IR'" in cli(*words, "linear")[2]
+    assert cli(*words, "maximin")[0] == 0
+    write_rows(tmp_path / "rooms.csv", rows)
+    assert cli(*words, "linear")[0] == 0
+
+
+def test_rooms_are_checked_before_any_frame_is_read(cli, people, tmp_path):
+    words = "temperatures", "no-model", people / "probe", "--out", tmp_path / "out", *CELSIUS
+    assert "looks like kelvin" in cli(*words, "--ambient", 22, "--reference", 297)[2]
+    (tmp_path / "t.csv").write_text("file,subject,warmth\np0/0.npy,a,26\n")
+    misnamed = "--ambient", 22, "--metadata", tmp_path / "t.csv"
+    assert "needs a column 'ambient'" in cli(*words, *misnamed)[2]
+
+
 def test_a_background_of_zero_is_background_in_any_unit(cli, people, tmp_path):
     source = np.load(people / "probe/p3/1.npy")
     Image.fromarray(np.where(source, (source + 273.15) * 100, 0).round().astype(np.uint16)).save(
@@ -170,7 +179,9 @@ def test_a_background_of_zero_is_background_in_any_unit(cli, people, tmp_path):
     ("make", "options", "cause"),
     [
         (lambda face: (face * 7).astype(np.uint8), ["--ambient", 22], "not radiometric"),
+        (lambda face: face.astype(np.uint8), [*CELSIUS, "--ambient", 22], "not radiometric"),
         (lambda face: face, ["--ambient", 22], "give --unit"),
+        (lambda face: face, [*CELSIUS, "--ambient", 22], "as --reference"),
         (lambda face: face, CELSIUS, "is missing"),
         (lambda face: face, [*CELSIUS, "--ambient", 71], "Fahrenheit"),
         (lambda face: face, [*CELSIUS, "--ambient", "background"], "no background"),
@@ -322,6 +333,13 @@ def test_temperatures_of_a_folder_and_a_sequence(cli, landmarker, tmp_path):
         in cli("temperatures", landmarker, source / "kelvin.npy", "--out", out, *CELSIUS)[2]
     )
     assert len(read_csv(out / "temperatures.csv")) == 9
+
+
+def test_a_frame_too_cold_to_show_a_face_says_so(tmp_path):
+    frame = ThermalImage((sitting()[0] - 32) / 1.8, "celsius")
+    write_temperatures([Seen("a", 0, False, frame, [])], {"a": tmp_path}, Rooms(), None, tmp_path)
+    (row,) = read_csv(tmp_path / "temperatures.csv")
+    assert row["empty_because"] == "no face: nothing is over 20 °C"
 
 
 def test_a_long_sequence_takes_no_more_memory(cli, landmarker, tmp_path):

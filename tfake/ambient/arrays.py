@@ -111,7 +111,8 @@ def filled(faces: np.ndarray) -> np.ndarray:
 
 def require_degrees(frame: Frame) -> None:
     """Refuse a frame without degrees, or whose cooler parts are too hot for people to be there."""
-    if not isinstance(frame, ThermalImage) or frame.unit == "relative":
+    # Eight bits hold degrees only by a scale, whatever unit was given for the files beside them.
+    if not isinstance(frame, ThermalImage) or (frame.stored.dtype == np.uint8 and frame.scale == 1):
         raise UserError("is an 8-bit picture, not radiometric, so it holds no temperatures")
     if frame.unit == "counts":
         raise UserError("holds numbers of no known unit: give --unit, and any --scale and --offset")

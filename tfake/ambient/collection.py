@@ -19,7 +19,7 @@ from tfake.ambient.alignment import SHAPE, align, fitted
 from tfake.ambient.arrays import as_celsius, face_pixels, require_degrees
 from tfake.ambient.normalizer import Normalizer, choose_reference
 from tfake.ambient.perfusion import blood_perfusion
-from tfake.ambient.rooms import ESTIMATED, Rooms, subjects_of
+from tfake.ambient.rooms import BY_FILE_NAME, ESTIMATED, Rooms, subjects_of
 from tfake.inputs import list_inputs
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ class Collection:
     sources: list[str | None]
     paths: list[Path] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    subjects_from: str | None = None
 
     @property
     def caveat(self) -> str:
@@ -59,6 +60,13 @@ class Collection:
             raise UserError(f"the probe {path} is also learnt from, which would flatter the scores")
 
     def fit(self, normalizer: Normalizer, perfusion: bool = False) -> None:
+        # Cameras begin all their files alike, whoever is in them.
+        alike = self.subjects_from == BY_FILE_NAME and len(set(self.subjects)) == 1
+        if normalizer.NEEDS_SUBJECTS and alike:
+            raise UserError(
+                f"all file names begin with '{self.subjects[0]}', so they do not tell who is who: "
+                "give each subject a sub-folder, or the table a column 'subject'"
+            )
         source = self.normalized(None, perfusion and not normalizer.NEEDS_DEGREES)
         normalizer.fit(source.faces, self.subjects, self.ambient).unit_ = source.unit
 
@@ -94,7 +102,7 @@ class Reader:
         files = list_inputs(folder, *self.ignored, suffixes=THERMAL_SUFFIXES)
         metadata = self.rooms.metadata
         named = named or bool(metadata and metadata.has_subjects)
-        subjects = subjects_of(files, metadata) if named else dict.fromkeys(files, "")
+        subjects, subjects_from = subjects_of(files, metadata) if named else ({}, None)
         if metadata:
             metadata.check_covers(files.values())
         room_of = self.rooms.require if self.degrees else self.rooms.of
@@ -121,11 +129,12 @@ class Reader:
             names=list(faces),
             faces=np.stack(list(faces.values())),
             unit=frame.unit,
-            subjects=[subjects[name] for name in faces],
+            subjects=[subjects.get(name, "") for name in faces],
             ambient=np.array([value for value, _ in rooms], float),
             sources=[source for _, source in rooms],
             paths=[files[name].resolve() for name in faces],
             left_out=left_out,
+            subjects_from=subjects_from,
         )
 
     def _face(self, frame: ThermalImage) -> np.ndarray | None:

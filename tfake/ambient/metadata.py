@@ -46,6 +46,10 @@ class Metadata:
     def has_subjects(self) -> bool:
         return self._subject is not None
 
+    def check_has_rooms(self) -> None:
+        """Where subjects are of no use, a table without rooms has their column misnamed."""
+        ambient_column(self._table)
+
     def subject(self, path: Path) -> str:
         if not (subject := self._agreed(path, lambda row: row.text(self._subject or ""))):
             raise UserError(f"{self.path} gives no subject for {path}")

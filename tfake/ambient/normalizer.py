@@ -33,6 +33,8 @@ class Normalizer(TransformerMixin, BaseEstimator):
 
     METHOD: ClassVar[str]
     NEEDS_DEGREES: ClassVar[bool] = True
+    # Whether fitting compares each subject's faces with one another.
+    NEEDS_SUBJECTS: ClassVar[bool] = False
     # The arrays that fitting leaves, by attribute.
     FITTED: ClassVar[tuple[str, ...]]
     __metadata_request__fit = {"ambient": True}
@@ -46,8 +48,7 @@ class Normalizer(TransformerMixin, BaseEstimator):
 
     def room(self) -> float:
         """The reference ambient that faces are brought to."""
-        self._check_fitted()
-        return float(self.reference_)
+        return float(self._fitted()["reference_"])
 
     def faces(self, X: Any, ambient: Any = None) -> np.ndarray:
         """The normalized faces as images, which for most methods is what `transform` gives."""
@@ -55,15 +56,18 @@ class Normalizer(TransformerMixin, BaseEstimator):
 
     def save(self, path: str | Path) -> None:
         """Write one safetensors file, which `tfake.ambient.load` reads."""
-        self._check_fitted()
+        arrays = {name: np.array(each, order="C") for name, each in self._fitted().items()}
         parameters = json.loads(
             json.dumps(self.get_params(), default=lambda number: number.tolist())
         )
         described = NormalizerDescription(
             method=self.METHOD, parameters=parameters, unit=self.unit_
         )
-        arrays = {name: np.array(getattr(self, name), order="C") for name in self.FITTED}
         write_atomically(Path(path), save(arrays, {METADATA_KEY: described.model_dump_json()}))
+
+    def _fitted(self) -> dict[str, np.ndarray]:
+        self._check_fitted()
+        return {name: getattr(self, name) for name in self.FITTED}
 
     def _check_fitted(self) -> None:
         if not all(hasattr(self, name) for name in self.FITTED):

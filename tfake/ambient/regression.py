@@ -32,6 +32,7 @@ class BlockRegression(Normalizer):
     """
 
     METHOD = "regression"
+    NEEDS_SUBJECTS = True
     FITTED = ("reference_", "coefficients_", "rooms_", "shape_")
 
     def __init__(

@@ -12,6 +12,7 @@ from tfake.ambient.arrays import as_ambient, face_pixels
 from tfake.ambient.metadata import Metadata
 
 ESTIMATED = "estimated from the background"
+BY_FILE_NAME = "file names"
 # What FLIR cameras state until someone types in the real air temperature.
 _FACTORY_AMBIENT = 20.0
 
@@ -55,16 +56,17 @@ class Rooms:
         return value, source
 
 
-def subjects_of(files: dict[str, Path], metadata: Metadata | None) -> dict[str, str]:
-    """By the table; else by the sub-folders; else by what precedes `_`, `-` or a space."""
+def subjects_of(files: dict[str, Path], metadata: Metadata | None) -> tuple[dict[str, str], str]:
+    """Each file's subject, and where they came from: the table; else the sub-folders; else what
+    precedes `_`, `-` or a space."""
     if metadata and metadata.has_subjects:
-        return {name: metadata.subject(path) for name, path in files.items()}
+        return {name: metadata.subject(path) for name, path in files.items()}, "table"
     loose = [name for name in files if "/" not in name]
     if not loose:
-        return {name: name.partition("/")[0] for name in files}
+        return {name: name.partition("/")[0] for name in files}, "folders"
     if len(loose) < len(files):
         raise UserError(f"{files[loose[0]]} lies beside the subjects' folders: move it into one")
-    return {name: re.split(r"[_\- ]", PurePosixPath(name).stem)[0] for name in files}
+    return {name: re.split(r"[_\- ]", PurePosixPath(name).stem)[0] for name in files}, BY_FILE_NAME
 
 
 def _background(frame: ThermalImage, path: Path) -> float:

@@ -49,10 +49,10 @@ class _Shift(Normalizer):
         target = self.room() if reference is None else reference
         return _apply(type(self).SHIFT, X, ambient, target, None)
 
-    def _check_fitted(self) -> None:
-        if self.reference is not None:
-            self.fit([None])
-        super()._check_fitted()
+    def _fitted(self) -> dict[str, np.ndarray]:
+        if self.reference is None:
+            return super()._fitted()
+        return {"reference_": choose_reference(self.reference, None, 1)}
 
 
 def _apply(shift: Callable, celsius: Any, ambient: Any, reference: Any, mask: Any) -> np.ndarray:

@@ -81,7 +81,7 @@ def run_tables(
         if method.name:
             room = None if method.name == "block-pca" else gallery.middle_room()
             normalizer = named(method.name, block=method.block, ratio=method.ratio, reference=room)
-            (fitting if method.name in ("linear", "polynomial") else gallery).fit(normalizer, flow)
+            (fitting if normalizer.NEEDS_SUBJECTS else gallery).fit(normalizer, flow)
         return gallery.normalized(normalizer, flow), probes.normalized(normalizer, flow)
 
     results = Results()

@@ -80,6 +80,7 @@ def reader_of(given: Mapping[str, Any], degrees: bool) -> "Reader":
 
 def normalizer_of(method: str | None, given: Mapping[str, Any]) -> "Normalizer | None":
     """The saved one, which is fitted, or else the named one, which is not yet."""
+    from tfake.ambient.arrays import as_ambient
     from tfake.ambient.catalogue import load, named
 
     if given["normalizer"]:
@@ -88,4 +89,6 @@ def normalizer_of(method: str | None, given: Mapping[str, Any]) -> "Normalizer |
     if method is None:
         refuse_options("faces that are not normalized", "reference", "block", "ratio", "fit")
         return None
+    if given["reference"] is not None:
+        as_ambient(given["reference"], 1, "reference")
     return named(method, **{key: given.get(key) for key in ("reference", "block", "ratio")})

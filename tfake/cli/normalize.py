@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from dataset_curation.errors import UserError
 from tfake.cli import ambient
 from thermalgen.cli.shell import PATH, report_problems
 
@@ -27,10 +28,16 @@ def normalize(source: Path, method: str, **given: Any) -> None:
     out, normalizer = given["out"], ambient.normalizer_of(method, given)
     assert normalizer is not None
     reader = ambient.reader_of(given, normalizer.NEEDS_DEGREES)
-    by_subject = method in ("linear", "polynomial")
+    by_subject = normalizer.NEEDS_SUBJECTS and not given["normalizer"]
     faces = reader.read(source, named=by_subject and not given["fit"])
     if not given["normalizer"]:
         (reader.read(given["fit"], by_subject) if given["fit"] else faces).fit(normalizer)
+        defaulted = normalizer.NEEDS_DEGREES and given["reference"] is None
+        if defaulted and (faces.ambient == normalizer.room()).all():
+            raise UserError(
+                f"all faces are from a room at {normalizer.room():g} °C: "
+                "give the room to bring them to as --reference"
+            )
     result = faces.normalized(normalizer)
     with output_folder(out):
         write_normalized(faces, result, normalizer, out)

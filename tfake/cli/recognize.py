@@ -91,6 +91,7 @@ def recognize(
 @json_option
 def benchmark(as_json: bool, **given: Any) -> None:
     """Repeat the normalization chapter's Tables 3 to 8 on a dataset."""
+    from dataset_curation.images.thermal import Calibration
     from dataset_curation.tables import as_text
     from tfake.ambient.tables import run_tables
     from tfake.demo.rooms import RoomResponse
@@ -99,9 +100,8 @@ def benchmark(as_json: bool, **given: Any) -> None:
 
     with output_folder(given["out"]):
         if given["simulate"]:
-            refuse_options(
-                "--simulate", "gallery", "probe", "fit", "model", "metadata", "ambient", "unit"
-            )
+            reading = "gallery", "probe", "fit", "model", "metadata", "ambient"
+            refuse_options("--simulate", *reading, *Calibration.model_fields)
             sets = simulate_study(RoomResponse.fit(given["simulate"]), given["seed"])
             data = "simulated"
         elif given["gallery"] and given["probe"]:

@@ -40,6 +40,7 @@ def temperatures(model: str, source: Path, out: Path, **given: Any) -> None:
     if normalizer and not normalizer.NEEDS_DEGREES:
         raise UserError("block PCA does not give temperatures: fit another normalizer")
     if rooms.metadata:
+        rooms.metadata.check_has_rooms()
         rooms.metadata.check_covers(inputs.values())
     landmarker, unreadable = Landmarker.from_pretrained(model), list[str]()
     settings = {key: given[key] for key in ("threshold", "min_face")}

@@ -9,7 +9,7 @@ import numpy as np
 
 from dataset_curation.errors import UserError
 from dataset_curation.files import write_atomically
-from dataset_curation.images.thermal import ThermalImage
+from dataset_curation.images.thermal import FACE_WINDOW, ThermalImage
 from dataset_curation.tables import writing_table
 from tfake.ambient.arrays import as_celsius
 from tfake.ambient.normalizer import Normalizer
@@ -89,11 +89,17 @@ def write_temperatures(
                     place = each.number if each.in_sequence else line.offered + 1
                     line.add([place, *(row.get(name + suffix, np.nan) for name in REGIONS)])
             if not each.faces:
-                add_row(map((shared | {"empty_because": "no face"}).get, columns))
+                add_row(map((shared | {"empty_because": _why_no_face(celsius)}).get, columns))
         if done.problems and not done.usable:
             raise UserError(next(iter(done.problems.values())))
     write_atomically(out / "temperatures.png", _plot(series or {"no face": _Series()}, normalizer))
     return done
+
+
+def _why_no_face(celsius: np.ndarray) -> str:
+    """A wrong unit can put the whole frame below the degrees that the landmarker sees."""
+    lowest = FACE_WINDOW[0]
+    return "no face" if (celsius > lowest).any() else f"no face: nothing is over {lowest:g} °C"
 
 
 def _room(
