@@ -1,7 +1,8 @@
-"""Writing files so that a crash or a second job never leaves half of one."""
+"""Reading text, and writing files so that a crash or a second job never leaves half of one."""
 
 import fcntl
 import hashlib
+import json
 import os
 import uuid
 from collections.abc import Iterator
@@ -28,6 +29,11 @@ def replacing(path: Path, within: Path | None = None) -> Iterator[Path]:
 def write_atomically(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content)
+
+
+def decode_text(content: bytes) -> str:
+    """UTF-8 or UTF-16, with or without its mark. Other bytes become U+FFFD."""
+    return content.decode(json.detect_encoding(content), errors="replace")
 
 
 def sha256_of(path: Path) -> str:

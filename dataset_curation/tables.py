@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import math
 import re
 import unicodedata
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dataset_curation.errors import UserError
-from dataset_curation.files import replacing
+from dataset_curation.files import decode_text, replacing
 
 _MAX_BYTES = 1 << 30
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -125,11 +124,6 @@ def _is_header(line: str) -> bool:
     """A title fills one cell. `#` begins a comment, unless it is a heading by itself."""
     cells = [cell.strip() for cell in re.split(r"[,;\t|]", re.sub(r'"[^"]+"', "x", line))]
     return sum(map(bool, cells)) > 1 and (cells[0] == "#" or not cells[0].startswith("#"))
-
-
-def decode_text(content: bytes) -> str:
-    """UTF-8 or UTF-16, with or without its mark. Other bytes become U+FFFD."""
-    return content.decode(json.detect_encoding(content), errors="replace")
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import PurePath
 import numpy as np
 
 from dataset_curation.errors import UserError
-from dataset_curation.tables import decode_text
+from dataset_curation.files import decode_text
 
 _MAX_BYTES = 64 << 20
 

@@ -10,6 +10,7 @@ from tokenize import TokenError
 import numpy as np
 
 from dataset_curation.errors import UserError
+from dataset_curation.files import decode_text
 from dataset_curation.images.files import MAX_PIXELS
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -39,16 +40,16 @@ def decode_npy(content: bytes) -> np.ndarray:
     return values.astype(dtype.newbyteorder("="))
 
 
-def decode_text(content: bytes) -> np.ndarray:
+def decode_matrix(content: bytes) -> np.ndarray:
     """A matrix as cameras' programs and spreadsheets export it, as float32.
 
     Titles, row labels, and a header of column numbers are dropped. An empty cell is invalid.
     """
     if len(content) > _MAX_TEXT_BYTES:
         raise UserError(f"is larger than {_MAX_TEXT_BYTES >> 20} MiB: save it as TIFF or .npy")
-    text = content.decode("utf-8-sig", errors="replace").replace("\N{MINUS SIGN}", "-")
+    text = decode_text(content).replace("\N{MINUS SIGN}", "-")
     if "\0" in text:
-        raise UserError("is not UTF-8 text: save it as CSV (UTF-8)")
+        raise UserError("is not text: save it as CSV (UTF-8)")
     lines = text.splitlines()
     # The longest line is a row of the matrix, wherever titles and footers are.
     longest = max(lines, key=lambda line: sum(map(str.isdigit, line[:2000])), default="")

@@ -2,10 +2,11 @@
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from dataset_curation.errors import UserError
-from dataset_curation.images.files import open_image
+from dataset_curation.images.files import open_image, orientation_of
+from dataset_curation.images.geometry import upright
 
 
 def decode_rgb(content: bytes, at_least: int | None = None) -> np.ndarray:
@@ -22,14 +23,16 @@ def decode_rgb(content: bytes, at_least: int | None = None) -> np.ndarray:
 
 def rgb_of(image: Image.Image) -> np.ndarray:
     """Apply the EXIF rotation, lay transparency over black, and reduce 16 bits to 8."""
-    image = ImageOps.exif_transpose(image)
+    # Not `exif_transpose`, which writes all the tags again and fails on one of an unusual type.
+    image.load()  # This turns a TIFF, and then drops its tag.
+    orientation = orientation_of(image)
     if image.mode == "F":
         raise UserError("holds floating-point values, not a photograph")
     if image.mode.startswith("I"):
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
-    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    return upright(np.asarray(image if image.mode == "RGB" else image.convert("RGB")), orientation)
 
 
 def encode_rgb(pixels: np.ndarray, lossy: bool) -> tuple[str, bytes]:

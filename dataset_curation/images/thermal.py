@@ -153,7 +153,7 @@ def decode_thermal(
     if content.startswith(matrix.NPY_MAGIC):
         values = matrix.decode_npy(content)
     elif suffix.lower() in matrix.TEXT_SUFFIXES:
-        values = matrix.decode_text(content)
+        values = matrix.decode_matrix(content)
     elif content.startswith(TIFF_MAGIC):
         values = decode_tiff(content)
     else:
@@ -167,7 +167,7 @@ def decode_thermal(
                 return ThermalImage(one_channel(upright(celsius, turn)), "celsius", ambient=ambient)
             counts = radiometric.dji_counts(image)
             small = shrink and image.format == "JPEG" and min(image.size) >= 256
-        values = _decode_picture(content, small) if counts is None else upright(counts, turn)
+        values = upright(_decode_picture(content, small) if counts is None else counts, turn)
     return calibration.apply(one_channel(values))
 
 
@@ -204,7 +204,8 @@ def is_coloured(values: np.ndarray) -> bool:
 def _decode_picture(content: bytes, small: bool) -> np.ndarray:
     # Not Pillow, which reduces 16-bit files with three channels to 8 bits.
     flags = cv2.IMREAD_REDUCED_COLOR_4 if small else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
-    values = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+    # OpenCV misses an orientation in XMP, which the RGB reader obeys.
+    values = cv2.imdecode(np.frombuffer(content, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
     if values is None:
         raise UserError("is damaged or cut short")
     return values

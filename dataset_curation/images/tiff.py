@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from dataset_curation.errors import UserError
 from dataset_curation.images.files import MAX_PIXELS
@@ -24,36 +23,33 @@ def decode_tiff(content: bytes) -> np.ndarray:
     """(H, W) or (H, W, 3), upright, with NaN where the file declares that it has no data."""
     import rasterio
 
+    # GDAL ignores the orientation tag, and the frames that only ImageJ's description tells of.
+    with _structure(io.BytesIO(content)) as tags:
+        orientation = tags.pages.first.tags.valueof("Orientation", 1)
+        described = (tags.imagej_metadata or {}).get("images", 1)
     with _reading(), rasterio.MemoryFile(content) as file, file.open(driver="GTiff") as tiff:
-        if len(tiff.subdatasets) > 1:
-            raise UserError(f"holds {len(tiff.subdatasets)} frames: save each by itself")
-        values = _values(tiff)
-    return _upright(values, content)
+        if (frames := max(len(tiff.subdatasets), described // tiff.count)) > 1:
+            raise UserError(f"holds {frames} frames: save each by itself")
+        return upright(_values(tiff), orientation)
 
 
 def tiff_pages(path: Path) -> Iterator[np.ndarray] | None:
     """Each frame likewise, or None for a whole file of one. tifffile finds them, because GDAL
     would walk from the first page for each, and says nothing when the chain of pages is cut."""
-    import tifffile
-
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
-    try:
-        with tifffile.TiffFile(path) as tiff:
-            every = (page.aspage() for page in tiff.pages)
-            full = (page for page in every if not page.is_reduced and not page.is_mask)
-            pages = [(page.offset, page.tags.valueof("Orientation", 1)) for page in full]
-            tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
-            whole = not any(tiff.filehandle.read(tiff.tiff.offsetsize) or b"cut")
-            # ImageJ, past 4 GB, describes only the first frame and lets the others follow it.
-            if len(pages) == 1 and whole and (series := tiff.series[0]).is_truncated:
-                return _following(
-                    path, series.dataoffset, series.dtype.newbyteorder(tiff.byteorder), series.shape
-                )
-    except (ValueError, IndexError, RuntimeError, struct.error):
-        with path.open("rb") as file:
-            if file.read(4) in TIFF_MAGIC:
-                raise UserError("is damaged or cut short") from None
-        return None
+    with path.open("rb") as file:
+        if file.read(4) not in TIFF_MAGIC:
+            return None
+    with _structure(path) as tiff:
+        every = (page.aspage() for page in tiff.pages)
+        full = (page for page in every if not page.is_reduced and not page.is_mask)
+        pages = [(page.offset, page.tags.valueof("Orientation", 1)) for page in full]
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+        whole = not any(tiff.filehandle.read(tiff.tiff.offsetsize) or b"cut")
+        # ImageJ, past 4 GB, describes only the first frame and lets the others follow it.
+        if len(pages) == 1 and whole and (series := tiff.series[0]).is_truncated:
+            return _following(
+                path, series.dataoffset, series.dtype.newbyteorder(tiff.byteorder), series.shape
+            )
     return None if not pages or (whole and len(pages) == 1) else _pages(path, pages, whole)
 
 
@@ -81,6 +77,18 @@ def _following(
 
 
 @contextmanager
+def _structure(file: Path | io.BytesIO) -> Iterator[Any]:
+    import tifffile
+
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    try:
+        with tifffile.TiffFile(file) as tiff:
+            yield tiff
+    except (ValueError, IndexError, RuntimeError, TypeError, struct.error):
+        raise UserError("is damaged or cut short") from None
+
+
+@contextmanager
 def _reading() -> Iterator[None]:
     from rasterio.errors import RasterioError
 
@@ -99,22 +107,16 @@ def _values(tiff: Any) -> np.ndarray:
     if tiff.count > 4 or (tiff.count == 2 and tiff.colorinterp[1] != ColorInterp.alpha):
         raise UserError(f"has {tiff.count} bands: save the thermal one by itself")
     values = tiff.read(1) if tiff.count < 3 else np.moveaxis(tiff.read((1, 2, 3)), 0, 2)
-    if tiff.colorinterp[0] == ColorInterp.palette:
+    # GDAL also reports a palette for deep gray that is to be shown inverted, or through a table.
+    if tiff.colorinterp[0] == ColorInterp.palette and values.dtype == np.uint8:
         palette = [colour[:3] for _, colour in sorted(tiff.colormap(1).items())]
         values = np.array(palette, np.uint8)[values]
-    if values.dtype != np.uint8 and not (valid := tiff.dataset_mask() > 0).all():
-        values = values.astype(np.float32)
-        values[~valid] = np.nan
+    if values.dtype != np.uint8:
+        valid = tiff.dataset_mask() > 0
+        # GDAL's mask leaves out an alpha band of floats, as drone mapping programs write it.
+        if tiff.colorinterp[-1] == ColorInterp.alpha:
+            valid &= tiff.read(tiff.count) > 0
+        if not valid.all():
+            values = values.astype(np.float32)
+            values[~valid] = np.nan
     return values
-
-
-def _upright(values: np.ndarray, content: bytes) -> np.ndarray:
-    """GDAL ignores the orientation tag, which the RGB reader obeys."""
-    tags = Image.Exif()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tags.load_from_fp(io.BytesIO(content))
-            orientation = tags.get(ExifTags.Base.Orientation, 1)
-    except (OSError, ValueError, SyntaxError) as error:
-        raise UserError(f"is damaged: {error}") from None
-    return upright(values, orientation)

@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 
 from dataset_curation.configs import configs_folder
 from dataset_curation.errors import UserError
+from dataset_curation.files import decode_text
 from dataset_curation.images.thermal import Window
 from dataset_curation.schema import Schema
 from dataset_curation.shards.manifest import Rejection
@@ -99,5 +100,5 @@ def _read_list(part: Part, raw: Path, files: Sequence[Path]) -> set[str]:
     if path is None:
         raise UserError(f"{raw} lacks {part.list_file}, which holds the official split")
     stem = re.compile(part.thermal.rpartition("/")[2], re.IGNORECASE)
-    matches = map(stem.search, path.read_text("utf-8-sig", errors="replace").split())
+    matches = map(stem.search, decode_text(path.read_bytes()).split())
     return {"/".join(match.groups()) for match in matches if match}

@@ -1,9 +1,10 @@
 import io
+import struct
 
 import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from dataset_curation.errors import UserError
 from dataset_curation.images import files
@@ -56,6 +57,31 @@ def test_both_readers_turn_an_image_upright(kind):
     for pixels in (decode_rgb(content)[..., 0], decode_thermal(content).values):
         np.testing.assert_allclose(pixels.astype(int), np.rot90(smooth, -1), atol=3)
     assert files.read_header(content) == files.Header((32, 24), kind == "JPEG", None)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP"])
+def test_every_orientation_is_read_as_pillow_shows_it(kind, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    content = saved(Image.fromarray(GRAY), kind, exif=exif, lossless=True)
+    shown = ImageOps.exif_transpose(Image.open(io.BytesIO(content))).convert("L")
+    np.testing.assert_array_equal(decode_rgb(content)[..., 0], shown)
+    np.testing.assert_array_equal(decode_thermal(content).values, shown)
+
+
+# An orientation of 6, and then a resolution that is text.
+ODD_TAGS = struct.pack("<IH" + 2 * "HHI4s" + "I", 8, 2, 274, 3, 1, b"\6", 282, 2, 3, b"72", 0)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"xmp": b'<rdf:Description tiff:Orientation="6"/>'}, {"exif": b"Exif\0\0II*\0" + ODD_TAGS}],
+    ids=["xmp", "odd exif"],
+)
+def test_an_orientation_however_it_is_stored(options):
+    content = saved(Image.fromarray(GRAY), "JPEG", **options)
+    assert decode_rgb(content).shape[:2] == decode_thermal(content).values.shape == (32, 24)
 
 
 def test_rgb_reader_reduces_depth_and_hides_what_is_transparent():

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 import rasterio
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -63,6 +64,45 @@ def test_a_matrix_as_people_save_it(form):
     assert image.unit == "counts"
 
 
+def test_a_spreadsheets_unicode_text():
+    image = decode_thermal(text("\t").encode("utf-16"), ".txt")
+    np.testing.assert_array_equal(image.values, MATRIX)
+
+
+def tagged(values, **options):
+    buffer = io.BytesIO()
+    tifffile.imwrite(buffer, values, **options)
+    return buffer.getvalue()
+
+
+COUNTS = (100 * MATRIX + 7000).astype(np.uint16)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"bigtiff": True},
+        {"imagej": True},
+        {"photometric": "miniswhite"},
+        {"photometric": "palette", "colormap": np.zeros((3, 65536), np.uint16)},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_counts_survive_any_kind_of_tiff(options):
+    np.testing.assert_array_equal(decode_thermal(tagged(COUNTS, **options)).values, COUNTS)
+
+
+def test_a_stack_that_only_imagej_describes_is_not_one_frame():
+    with pytest.raises(UserError, match="holds 2 frames"):
+        decode_thermal(tagged(np.stack([COUNTS] * 2), imagej=True, truncate=True))
+
+
+def test_an_alpha_band_of_floats_marks_missing_pixels():
+    bands = np.dstack([MATRIX, MATRIX > 0]).astype(np.float32)
+    content = tagged(bands, photometric="minisblack", extrasamples=["unassalpha"])
+    np.testing.assert_array_equal(decode_thermal(content).valid, MATRIX > 0)
+
+
 @given(
     arrays(
         np.int16, st.tuples(st.integers(2, 6), st.integers(2, 6)), elements=st.integers(-900, 9000)
@@ -86,7 +126,7 @@ def test_any_matrix_survives(hundredths, marks):
         (text().replace("24.75", "hot").encode(), ".csv", "'hot' on line 2"),
         (text().replace("24.75,", "").encode(), ".csv", "3 values on line 2"),
         (text()[:-15].encode(), ".csv", "incomplete row on line 3"),
-        (text().encode("utf-16"), ".csv", "UTF-8"),
+        (b"PK\3\4\x14\0\0\0", ".csv", "is not text"),
         (b'"7,100",980\n"7,050",990', ".csv", "may be thousands"),
         (b"5,6,5,1,5,9\n5,2,5,8,6,0", ".csv", "as decimals"),
         ((text() * 2 + "\n" + text() * 2).encode(), ".csv", "several frames"),
