@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from dataset_curation.errors import UserError
+from dataset_curation.mosaics.tiles import tiles_of
 from dataset_curation.shards.manifest import Rejection
 from dataset_curation.similarity import nearest_twins
 from dataset_curation.splits import Split, extend_splits
@@ -66,7 +67,7 @@ def admit(
                 "curate into a new folder"
             )
         elif before in (split, "gap"):
-            admission.present += len(sample.meta.get("tiles", [None]))
+            admission.present += len(tiles_of(sample.meta))
         else:
             reason = f"has the same files as a pair in {before}, so cannot be in {split}"
         offered.setdefault(digest, name)
@@ -75,12 +76,17 @@ def admit(
     return admission
 
 
+def splits_of_photographs(stored: Stored) -> dict[str, Split]:
+    """By the hash of the RGB file."""
+    return {meta["digest"][0]: split for split, metas in stored.items() for meta in metas}
+
+
 def follow_shared_rgb(admission: Admission, stored: Stored, official: bool) -> None:
-    """A photograph that is stored already, as under another style, keeps its split if we choose."""
-    split_of = {meta["digest"][0]: split for split, metas in stored.items() for meta in metas}
+    """A photograph that another pair has too, in any style, keeps its split if we choose."""
+    split_of = splits_of_photographs(stored)
     clashes = []
     for number, (sample, split) in enumerate(admission.new):
-        before = split_of.get(sample.meta["digest"][0], split)
+        before = split_of.setdefault(sample.meta["digest"][0], split)
         if not official:
             admission.new[number] = sample, before
         elif before not in (split, "gap"):

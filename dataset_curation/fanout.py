@@ -49,11 +49,11 @@ def _map(function: Callable[[Item], Result], items: Iterable[Item], gpu: bool) -
     # Ray would otherwise start a new worker for each call that used a GPU.
     task = ray.remote(num_gpus=int(gpu), max_calls=0)(_call)
     pending: deque[Any] = deque()
-    limit = 4 * int(ray.cluster_resources()["CPU"])
     try:
         for item in items:
             pending.append(task.remote(function, item))
-            if len(pending) >= limit:
+            # A cluster's workers may join later, and until then Ray lists no CPU at all.
+            if len(pending) >= 4 * ray.cluster_resources().get("CPU", 1):
                 yield ray.get(pending.popleft())
         while pending:
             yield ray.get(pending.popleft())
@@ -61,6 +61,11 @@ def _map(function: Callable[[Item], Result], items: Iterable[Item], gpu: bool) -
         if isinstance(error.cause, UserError | OSError):
             raise error.cause from None
         raise
+    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
+        raise UserError(
+            "a worker died each time that it was tried, most often for lack of memory: "
+            "give the job more memory or fewer cores, and run it again"
+        ) from None
 
 
 def _call(function: Callable[[Item], Result], item: Item) -> Result:
@@ -127,7 +132,7 @@ def _joined(address: str) -> Iterator[None]:
         return
     try:
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError) as error:
+    except (ConnectionError, ValueError, RuntimeError) as error:
         raise UserError(f"cannot join the Ray cluster at {address}: {error}") from None
     try:
         yield
@@ -136,5 +141,7 @@ def _joined(address: str) -> Iterator[None]:
 
 
 def usable_cores() -> int:
-    """The cores that this job may use, which under SLURM are fewer than the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this job may use: under SLURM or in a container, not all the machine's."""
+    from joblib import cpu_count
+
+    return cpu_count()

@@ -20,12 +20,15 @@ Result = TypeVar("Result")
 
 
 class Preparation(Schema):
-    """`columns` is the range of both images to keep. `zero_is_invalid` drops a pair with a 0."""
+    """`columns` is the range of both images to keep. `zero_is_invalid` drops a pair with a 0.
+
+    `align` corrects every rig or none. Without it, those that are clearly misaligned are.
+    """
 
     calibration: Calibration = Calibration()
     columns: tuple[int, int] | None = None
     zero_is_invalid: bool = False
-    align: bool = False
+    align: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,12 @@ from dataset_curation.errors import UserError
 from dataset_curation.fanout import Mapper
 from dataset_curation.preparation import load_pair
 from dataset_curation.shards.manifest import Rig
+from dataset_curation.splits import evenly_spaced
 
 _MEASURED_PAIRS = 24
 _OWN_RIG = 8
+# Fewer pairs than this can agree on a wrong transform by chance.
+_TRUSTED = 8
 _KEPT_SIDE = 512
 # A rig is flagged when pixels lie this share of the longer side from their partners, within these
 # limits in pixels. Parallax alone leaves published datasets at up to 0.8%.
@@ -22,11 +25,14 @@ _TOLERANCE, _LIMITS = 0.012, (1.5, 8.0)
 
 
 def measure_rigs(
-    pairs: Sequence[CheckedPair], align: bool, mapper: Mapper
+    pairs: Sequence[CheckedPair], align: bool | None, mapper: Mapper
 ) -> tuple[list[Rig], list[str]]:
-    """Each rig's misalignment, and warnings. With `align`, its pairs are set to be corrected."""
+    """Each rig's misalignment, and warnings. Pairs are set to be corrected as `align` asks."""
     groups = _group(pairs)
-    samples = [(name, len(group), _spread(group)) for name, group in groups.items()]
+    samples = [
+        (name, len(group), [group[n] for n in evenly_spaced(len(group), _MEASURED_PAIRS)])
+        for name, group in groups.items()
+    ]
     rigs, warnings = [], []
     for rig, group in zip(mapper(_measure, samples), groups.values(), strict=True):
         if align and rig.matrix is None:
@@ -34,7 +40,8 @@ def measure_rigs(
                 f"cannot align {rig.name}: its {rig.pairs} pairs share too few edges, or are "
                 "turned against each other. Give more pairs, or leave out --align"
             )
-        if align:
+        correct = rig.misaligned and rig.pairs >= _TRUSTED if align is None else align
+        if correct:
             for pair in group:
                 pair.align(np.array(rig.matrix))
         elif rig.misaligned:
@@ -42,7 +49,7 @@ def measure_rigs(
                 f"{rig.name}: RGB and thermal are misaligned by {rig.error} px. "
                 "Curate into a new folder with --align"
             )
-        rigs.append(rig.model_copy(update={"aligned": align}))
+        rigs.append(rig.model_copy(update={"aligned": correct}))
     return rigs, warnings
 
 
@@ -58,11 +65,6 @@ def _group(pairs: Sequence[CheckedPair]) -> dict[str, list[CheckedPair]]:
         rare = len(group) < _OWN_RIG and len(by_size) > 1 and abs(squeeze - 1) < 0.01
         groups["pairs of mixed sizes" if rare else name] += group
     return groups
-
-
-def _spread(group: Sequence[CheckedPair]) -> list[CheckedPair]:
-    count = min(len(group), _MEASURED_PAIRS)
-    return [group[index * len(group) // count] for index in range(count)]
 
 
 def _measure(sample: tuple[str, int, list[CheckedPair]]) -> Rig:

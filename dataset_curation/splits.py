@@ -23,6 +23,12 @@ def gap_width(frames: int) -> int:
     return min(max(round(frames / 200), 1), _MAX_GAP)
 
 
+def evenly_spaced(count: int, most: int) -> list[int]:
+    """At most `most` of the numbers below `count`."""
+    taken = min(most, count)
+    return [number * count // taken for number in range(taken)]
+
+
 def assign_splits(names: Sequence[str], held_out: Sequence[Split]) -> list[Split]:
     """Give about a tenth of `names`, which are in recording order, to each `held_out` split.
 

@@ -4,7 +4,7 @@ import re
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, cast
 
@@ -34,13 +34,29 @@ def is_remote(path: Path) -> bool:
     return hasattr(path, "fs")
 
 
-def claim(folder: Path) -> Any:
-    """A context that holds `folder` against other jobs. Object stores have no locks."""
-    if not is_remote(folder):
-        return sole_writer(folder)
+def claim(folder: Path) -> AbstractContextManager[None]:
+    """A context that holds `folder` against other jobs."""
+    return _sole_remote_writer(folder) if is_remote(folder) else sole_writer(folder)
+
+
+@contextmanager
+def _sole_remote_writer(folder: Any) -> Iterator[None]:
+    """Object stores have no locks, but can refuse to create a file that exists."""
+    # fsspec answers from the listings that it has seen, which another job may have outdated.
+    folder.fs.invalidate_cache()
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / ".lock").write_bytes(b"")
-    return nullcontext()
+    held = folder / ".writing"
+    try:
+        folder.fs.pipe_file(held.path, b"", mode="create")
+    except FileExistsError:
+        raise UserError(
+            f"another job is writing {folder}: wait for it, or if it was killed, remove {held}"
+        ) from None
+    try:
+        (folder / ".lock").write_bytes(b"")
+        yield
+    finally:
+        held.unlink(missing_ok=True)
 
 
 @contextmanager

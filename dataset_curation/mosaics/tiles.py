@@ -42,10 +42,15 @@ class Tiling:
         ]
 
 
+def tiles_of(meta: dict[str, Any]) -> list[dict[str, Any] | None]:
+    """One entry for each pair in a sample: a block's tiles, or None for a whole image."""
+    return meta.get("tiles", [None])
+
+
 def footprints(metas: Sequence[dict[str, Any]]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """By coordinate system: the numbers of the samples' tiles, and each one's x, y and side."""
     found: dict[str, tuple[list[int], list[list[float]]]] = {}
-    tiles = ((meta, tile) for meta in metas for tile in meta.get("tiles", [None]))
+    tiles = ((meta, tile) for meta in metas for tile in tiles_of(meta))
     for number, (meta, tile) in enumerate(tiles):
         if tile is not None:
             numbers, squares = found.setdefault(meta["crs"], ([], []))

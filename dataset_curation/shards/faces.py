@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from natsort import index_natsorted
 
 from dataset_curation.faces.checks import decode_mask
 from dataset_curation.images.matrix import decode_npy
 from dataset_curation.images.rgb import decode_rgb
 from dataset_curation.images.thermal import ThermalImage, decode_thermal
-from dataset_curation.shards.manifest import Kind, Manifest
-from dataset_curation.shards.read import ShardReader, read_metas
+from dataset_curation.shards.manifest import Kind
+from dataset_curation.shards.samples import Samples
 from dataset_curation.splits import Split
 
 KINDS: tuple[Kind, ...] = ("rgb_faces", "thermal_faces", "textures")
@@ -35,17 +34,13 @@ class StoredFace:
         return self.meta["name"]
 
 
-class Faces:
+class Faces(Samples):
     """Samples in the order of their names. `metas` is their JSON."""
 
     def __init__(
         self, folder: Path, style: str, split: Split, kinds: Sequence[Kind] = KINDS
     ) -> None:
-        self.style, self.described = style, Manifest.of(folder).style(style, kinds)
-        shards = self.described.splits.get(split, [])
-        self.reader = ShardReader(folder, shards)
-        metas = read_metas(folder, shards)
-        self.rows = index_natsorted(metas, key=lambda meta: (meta["call"], meta["name"]))
+        metas, self.rows = self._open(folder, style, split, kinds)
         self.metas = [metas[row] for row in self.rows]
 
     def __len__(self) -> int:
@@ -69,11 +64,6 @@ class Faces:
 
     def where(self, wanted: Callable[[dict[str, Any]], Any]) -> Self:
         return self.subset([index for index, meta in enumerate(self.metas) if wanted(meta)])
-
-    def spread(self, most: int) -> Self:
-        """At most `most` samples, evenly spaced."""
-        count = min(most, len(self))
-        return self.subset([index * len(self) // count for index in range(count)])
 
     def fingerprint(self) -> str:
         """Changes whenever these samples or their order do."""

@@ -8,31 +8,23 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from natsort import index_natsorted
 
 from dataset_curation.images.rgb import decode_rgb
 from dataset_curation.images.thermal import ThermalImage, decode_thermal
-from dataset_curation.mosaics.tiles import footprints, split_by_region
+from dataset_curation.mosaics.tiles import footprints, split_by_region, tiles_of
 from dataset_curation.shards.manifest import Manifest
-from dataset_curation.shards.read import ShardReader, read_metas
+from dataset_curation.shards.samples import Samples
 from dataset_curation.splits import Split, assign_splits
 
 
-class Pairs:
+class Pairs(Samples):
     """Pairs in recording order: RGB as (H, W, 3) uint8, thermal as (H, W) float32 in [0, 1].
 
     Each tile of a map's block is a pair of its own.
     """
 
     def __init__(self, folder: Path, style: str, split: Split) -> None:
-        described = Manifest.of(folder).style(style)
-        self.style = style
-        self._window = described.window
-        shards = described.splits.get(split, [])
-        self.reader = ShardReader(folder, shards)
-        metas = read_metas(folder, shards)
-        # Two recordings may use the same file names, so each call's pairs stay together.
-        order = index_natsorted(metas, key=lambda meta: (meta["call"], meta["name"]))
+        metas, order = self._open(folder, style, split, ("pairs",))
         self.names: list[str] = []
         # The RGB files' own stems, which other tools name their results by.
         self.stems: list[str] = []
@@ -40,7 +32,7 @@ class Pairs:
         places = []
         for row in order:
             meta = metas[row]
-            for tile in meta.get("tiles", [None]):
+            for tile in tiles_of(meta):
                 corner = (tile["top"], tile["left"], meta["tile"]) if tile else (-1, -1, -1)
                 self.names.append(meta["name"] + (f"+{corner[0]}+{corner[1]}" if tile else ""))
                 self.stems.append(meta.get("source", "").rpartition(".")[0].removesuffix(".color"))
@@ -58,7 +50,7 @@ class Pairs:
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
         rgb, thermal = self.measured(index)
-        return rgb, thermal.intensity(self._window)
+        return rgb, thermal.intensity(self.described.window)
 
     def measured(self, index: int) -> tuple[np.ndarray, ThermalImage]:
         """The pair with its thermal values in their own unit."""
@@ -97,11 +89,6 @@ class Pairs:
         subset._decoded, subset._footprints = {}, {}
         return subset
 
-    def spread(self, most: int) -> Self:
-        """At most `most` pairs, evenly spaced."""
-        count = min(most, len(self))
-        return self.subset([index * len(self) // count for index in range(count)])
-
     def validation_roles(self) -> np.ndarray:
         """`train`, `val` or `gap` for each pair: by blocks of frames, and by region for tiles."""
         roles = np.full(len(self), "train", "U5")
@@ -113,13 +100,23 @@ class Pairs:
 
     def fingerprint(self) -> str:
         """Changes whenever the pixels or the order of these pairs do."""
-        content = [shard.sha256 for shard in self.reader.shards], self._window
+        content = [shard.sha256 for shard in self.reader.shards], self.described.window
         return hashlib.sha256(repr(content).encode() + self._places.tobytes()).hexdigest()
 
 
+def open_training(folder: Path, style: str) -> tuple[Pairs, Pairs]:
+    """`train` and `val`. Where no `val` was curated, part of `train` stands in."""
+    stored = Pairs(folder, style, "train")
+    if stored.described.count("val"):
+        return stored, Pairs(folder, style, "val")
+    roles = stored.validation_roles()
+    train, val = (stored.subset(np.flatnonzero(roles == s).tolist()) for s in ("train", "val"))
+    return train, val
+
+
 def open_split(folder: Path, style: str, split: Split) -> Pairs:
-    """A split as training sees it: where no `val` was curated, part of `train` stands in."""
+    """A split as training sees it."""
     if split not in ("train", "val") or Manifest.of(folder).style(style).count("val"):
         return Pairs(folder, style, split)
-    train = Pairs(folder, style, "train")
-    return train.subset(np.flatnonzero(train.validation_roles() == split).tolist())
+    train, val = open_training(folder, style)
+    return train if split == "train" else val

@@ -40,12 +40,14 @@ def read_metas(folder: Path, shards: Sequence[Shard]) -> list[dict[str, Any]]:
 class ShardReader:
     """Sample `i` of `shards` as a dict from extension to bytes. Nothing is decoded or unpickled."""
 
-    def __init__(self, folder: Path, shards: Sequence[Shard]) -> None:
+    def __init__(
+        self, folder: Path, shards: Sequence[Shard], indexes: Sequence[dict[str, Any]] = ()
+    ) -> None:
+        """`indexes` are the shards' own, from a caller that has read them already."""
         self._tars = [folder / shard.path for shard in shards]
         self.shards = list(shards)
         spans = [np.empty((0, 4), np.int64)]
-        for number, shard in enumerate(shards):
-            index = read_index(folder, shard)
+        for number, index in enumerate(indexes or (read_index(folder, each) for each in shards)):
             sizes = np.array(index["size"])
             columns = [np.full_like(sizes, number), sizes.cumsum() - sizes, sizes, index["crc32"]]
             spans.append(np.column_stack(columns))

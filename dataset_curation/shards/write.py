@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dataset_curation.files import sha256_of
+from dataset_curation.mosaics.tiles import tiles_of
 from dataset_curation.shards.manifest import Shard
 from dataset_curation.storage import store, storing
 
@@ -47,7 +48,7 @@ def write_shard(folder: Path, path: str, samples: Iterable[Sample]) -> Shard:
     return Shard(
         path=path,
         count=len(sizes),
-        pairs=sum(len(meta.get("tiles", [None])) for meta in metas),
+        pairs=sum(len(tiles_of(meta)) for meta in metas),
         bytes=length,
         sha256=digest,
         index_sha256=hashlib.sha256(index).hexdigest(),

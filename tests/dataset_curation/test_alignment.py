@@ -13,7 +13,7 @@ from dataset_curation.sources.pairs import list_pairs
 from thermalgen.demo.scenes import write_scenes
 
 
-def curate(raw, out, align=False):
+def curate(raw, out, align=None):
     listing = list_pairs(raw / "rgb", raw / "thermal", "train")
     return curate_listing(listing, Target(out, "rig"), Preparation(align=align), map)
 
@@ -39,17 +39,22 @@ def test_a_wider_and_larger_rgb_is_brought_onto_the_thermal_grid(tmp_path):
         scene.resize((960, 720)).save(path)
         Image.open(thermal).resize((320, 240)).crop((70, 35, 270, 195)).save(thermal)
 
-    flagged = curate(tmp_path / "raw", tmp_path / "plain")
+    flagged = curate(tmp_path / "raw", tmp_path / "plain", align=False)
     assert flagged.rigs[0].misaligned and "--align" in flagged.warnings[0]
     assert Pairs(tmp_path / "plain", "rig", "train")[0][0].shape == (160, 200, 3)
     with pytest.raises(UserError, match="new folder"):
         curate(tmp_path / "raw", tmp_path / "plain", align=True)
 
-    (rig,) = curate(tmp_path / "raw", tmp_path / "aligned", align=True).rigs
+    (rig,) = curate(tmp_path / "raw", tmp_path / "aligned").rigs
     truth = np.array([[200 / 320, 0, 10 * 200 / 320], [0, 160 / 240, -5 * 160 / 240]])
     assert mean_displacement(np.array(rig.matrix) - truth + np.eye(2, 3), (160, 200)) < 0.7
     rgb, _ = Pairs(tmp_path / "aligned", "rig", "train")[3]
     assert np.abs(rgb - expected[3]).mean() < 3
+
+    for path in sorted((tmp_path / "raw/rgb").iterdir())[7:]:
+        path.unlink()
+    (few,) = curate(tmp_path / "raw", tmp_path / "few").rigs
+    assert (few.misaligned, few.aligned) == (True, False)
 
 
 def test_unrelated_images_are_not_aligned_by_chance(tmp_path):

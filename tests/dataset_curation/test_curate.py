@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from dataset_curation.errors import UserError
 from dataset_curation.fanout import ray_mapper
 from dataset_curation.shards.manifest import Manifest
 from dataset_curation.shards.pairs import Pairs, open_split
-from dataset_curation.shards.read import ShardReader
+from dataset_curation.shards.read import ShardReader, read_metas
 from dataset_curation.shards.write import Sample, write_shard
 from tests.support import snapshot
 from thermalgen.demo.scenes import write_scenes
@@ -146,13 +147,33 @@ def test_a_newer_format_is_refused(tmp_path):
         Manifest.of(tmp_path)
 
 
-@given(st.lists(st.binary(max_size=1500), min_size=1, max_size=6))
-def test_shards_return_what_was_written(tmp_path_factory, contents):
+MEMBERS = st.dictionaries(
+    st.sampled_from(["rgb.jpg", "thermal.png", "points70.npy", "labels.json"]),
+    st.binary(max_size=8) | st.sampled_from([511, 512, 513, 10240]).map(bytes),
+    min_size=1,
+)
+
+
+@given(st.lists(st.tuples(MEMBERS, st.text(max_size=8)), min_size=1, max_size=5))
+def test_shards_repeat_and_return_what_was_written_to_any_reader(tmp_path_factory, contents):
     folder = tmp_path_factory.mktemp("shard")
-    samples = [Sample(str(n), {"a.bin": content}, {"n": n}) for n, content in enumerate(contents)]
+    samples = [Sample(str(n), files, {"name": name}) for n, (files, name) in enumerate(contents)]
     shard = write_shard(folder, "x.tar", samples)
+    reordered = [replace(each, members=dict(reversed(each.members.items()))) for each in samples]
+    assert write_shard(folder / "again", "x.tar", reordered) == shard
+    assert read_metas(folder, [shard]) == [each.meta for each in samples]
+
+    expected = [each.members | {"json": json.dumps(each.meta).encode()} for each in samples]
     reader = ShardReader(folder, [shard, shard])
-    assert [reader[n]["a.bin"] for n in range(len(reader))] == contents * 2
+    assert [reader[n] for n in range(len(reader))] == expected * 2
+    theirs = webdataset.WebDataset(str(folder / "x.tar"), shardshuffle=False)
+    assert [{k: v for k, v in each.items() if k[0] != "_"} for each in theirs] == expected
+
+
+def test_one_photograph_with_two_thermal_images_is_in_one_split(raw):
+    shutil.copy(raw / "rgb/0000.png", raw / "rgb/0019.png")
+    curate(raw, None)
+    assert {"0000", "0019"} <= set(Pairs(raw.parent / "data", "day", "train").names)
 
 
 def test_a_photograph_keeps_its_split_under_another_style(raw):
@@ -162,3 +183,8 @@ def test_a_photograph_keeps_its_split_under_another_style(raw):
     held_out = Pairs(raw.parent / "data", "day", "test").names
     assert set(held_out) <= set(Pairs(raw.parent / "data", "night", "test").names)
     assert "stored in another split" in curate(raw, "train", style="stated").warnings[0]
+
+
+def test_inspecting_a_folder_takes_no_calibration(cli, tmp_path):
+    status, out, err = cli("inspect", tmp_path, "--json", "--unit", "kelvin")
+    assert (status, out) == (2, "") and "--unit does not apply" in err

@@ -13,7 +13,8 @@ from dataset_curation.addition import Target
 from dataset_curation.errors import UserError
 from dataset_curation.images.thermal import Calibration
 from dataset_curation.mosaics.curate import curate_cuts, cut_orthomosaic
-from dataset_curation.mosaics.tiles import Tiling, split_by_region
+from dataset_curation.mosaics.grid import shared_grid
+from dataset_curation.mosaics.tiles import Tiling, overlapping, split_by_region
 from dataset_curation.shards.pairs import Pairs, open_split
 from tests.support import snapshot, train
 
@@ -127,6 +128,44 @@ def test_blocks_cover_each_tile_once_and_store_little_twice(size, stride, extra)
     blocks = [row[0].rows for row in tiling.blocks()]
     assert [top for rows in blocks for top in rows] == list(tiling.rows)
     assert sum(rows[-1] + size - rows[0] for rows in blocks) <= 1.7 * (size + extra) + size
+
+
+SQUARES = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20), st.sampled_from([2, 4, 10])))
+
+
+@given(SQUARES, SQUARES)
+def test_squares_overlap_when_they_share_more_than_an_edge(ours, theirs):
+    expected = [
+        any(2 * max(abs(x - u), abs(y - v)) < side + other for u, v, other in theirs)
+        for x, y, side in ours
+    ]
+    found = overlapping(*(np.array(each, float).reshape(-1, 3) for each in (ours, theirs)))
+    assert found.tolist() == expected
+
+
+@given(
+    st.tuples(st.floats(-20, 20), st.floats(-20, 20)),
+    st.sampled_from([0.3, 0.7, 1, 2.5]),
+    st.sampled_from([None, 0.5, 1, 3]),
+)
+def test_the_grid_fills_the_shared_ground_in_step_with_the_thermal_pixels(
+    tmp_path_factory, shift, rgb_step, resolution
+):
+    folder, (east, north) = tmp_path_factory.mktemp("grid"), np.add((EAST, NORTH), shift)
+    thermal = write(folder / "heat.tif", np.ones((50, 60), np.uint8))
+    rgb = write(folder / "rgb.tif", np.ones((120, 110), np.uint8), UTM, east, north, rgb_step)
+    grid = shared_grid(thermal, [rgb], resolution)
+    step = resolution or max(rgb_step, 1)
+    right, bottom = grid.position(grid.height, grid.width)
+    margins = [
+        grid.left - max(EAST, east),
+        min(NORTH, north) - grid.top,
+        min(EAST + 60, east + 110 * rgb_step) - right,
+        bottom - max(NORTH - 50, north - 120 * rgb_step),
+    ]
+    assert grid.resolution == step and all(-1e-5 < each < step for each in margins)
+    cells = np.array([grid.left - EAST, NORTH - grid.top]) / step
+    np.testing.assert_allclose(cells, cells.round(), atol=1e-6)
 
 
 def test_another_crs_and_resolution_land_on_the_same_ground(tmp_path):

@@ -12,7 +12,7 @@ from dataset_curation.errors import UserError
 from dataset_curation.fanout import ray_mapper
 from dataset_curation.shards.manifest import Shard
 from dataset_curation.shards.pairs import Pairs
-from dataset_curation.storage import locate
+from dataset_curation.storage import claim, locate
 from tests.cluster.launching import background, kill_tree, wait_for
 from tests.support import command
 from thermalgen.demo.scenes import write_scenes
@@ -117,6 +117,22 @@ def test_an_fsspec_url_gets_the_same_bytes(curate, tmp_path):
     assert not curate(remote, None, map).added
     assert len(Pairs(remote, "day", "test")) == 2
     assert locate(f"file://{tmp_path}/a b") == tmp_path / "a b"
+
+
+def test_one_call_at_a_time_writes_a_url(curate):
+    remote = locate(f"memory://{uuid.uuid4().hex}/data")
+    with claim(remote):
+        for _ in range(2):
+            with pytest.raises(UserError, match=r"another job .* remove .*\.writing"):
+                curate(remote, "train", map)
+    with pytest.raises(KeyboardInterrupt):
+        curate(remote, "train", stopping_after(1))
+    assert curate(remote, "train", map).added == {"train": 18}
+
+
+def test_a_worker_that_always_dies_is_reported():
+    with ray_mapper() as mapper, pytest.raises(UserError, match="a worker died"):
+        list(mapper(os._exit, [1]))
 
 
 @pytest.mark.parametrize(

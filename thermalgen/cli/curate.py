@@ -33,7 +33,6 @@ _scaling = options(
         "--window", type=(float, float), metavar="LOW HIGH", help="A fixed range instead."
     ),
 )
-_align = click.option("--align", is_flag=True, help="Correct each rig's measured misalignment.")
 
 
 @click.group()
@@ -50,10 +49,14 @@ def curate() -> None:
 @output_options
 @click.option("--rgb-suffix", help="The RGB stems' ending, if not a usual one such as _rgb or _W.")
 @click.option("--thermal-suffix", help="The thermal stems' ending, if not such as _tir or _T.")
-@_align
+@click.option(
+    "--align/--no-align",
+    default=None,
+    help="Correct every rig's misalignment, or none.  [default: those that are flagged]",
+)
 @_scaling
 @calibration_options
-def pairs(rgb: Path, thermal: Path, align: bool, **given: Any) -> None:
+def pairs(rgb: Path, thermal: Path, align: bool | None, **given: Any) -> None:
     """Add two folders whose files match by stem."""
     from dataset_curation.curate import curate_listing
     from dataset_curation.fanout import ray_mapper
@@ -99,7 +102,7 @@ def orthomosaic(rgb: tuple[Path, ...], thermal: Path, **given: Any) -> None:
 @click.argument("name")
 @click.argument("raw", type=PATH)
 @output_options
-@_align
+@click.option("--align", is_flag=True, help="Correct each rig's measured misalignment.")
 def dataset(name: str, raw: Path, align: bool, **given: Any) -> None:
     """Add a published dataset from its unpacked download. See `thermalgen datasets`."""
     from dataset_curation.datasets import curate_dataset
@@ -158,8 +161,9 @@ def shards(folder: Path, **given: Any) -> None:
     from dataset_curation.sources.archives import list_archives
 
     listing = list_archives(list_images(folder, {".tar"}), given["split"])
+    as_published = Preparation(align=False)
     with ray_mapper(given["ray_address"]) as mapper:
-        announce(curate_listing(listing, _target(given), Preparation(), mapper), given["out"])
+        announce(curate_listing(listing, _target(given), as_published, mapper), given["out"])
 
 
 def _target(given: dict[str, Any]) -> "Target":

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from dataset_curation.errors import UserError
-from thermalgen.cli.shell import calibration_options, json_option
+from thermalgen.cli.shell import calibration_options, json_option, refuse_options
 
 
 @click.command()
@@ -19,7 +19,11 @@ def inspect(path: str, as_json: bool, **given: Any) -> None:
     from dataset_curation.storage import locate
 
     place = locate(path)
-    facts = _folder(place) if place.is_dir() else _file(place, given)
+    if place.is_dir():
+        refuse_options("a data folder", *given)
+        facts = _folder(place)
+    else:
+        facts = _file(place, given)
     click.echo(json.dumps(facts, indent=1) if as_json else "\n".join(_lines(facts)))
 
 

@@ -14,7 +14,7 @@ import torch
 
 from dataset_curation.errors import UserError
 from dataset_curation.shards.manifest import Manifest
-from dataset_curation.shards.pairs import Pairs, open_split
+from dataset_curation.shards.pairs import Pairs, open_training
 from thermalgen.data.augment import whole_view
 
 _PERIOD = 10_000
@@ -86,8 +86,9 @@ class Mix:
             raise UserError(
                 f"nothing to train on: no style in {folder} has a train split and weight"
             )
-        self.train: list[Pairs] = [open_split(folder, name, "train") for name in self.weights]
-        self.val: list[Pairs] = [open_split(folder, name, "val") for name in self.weights]
+        opened = [open_training(folder, name) for name in self.weights]
+        self.train: list[Pairs] = [train for train, _ in opened]
+        self.val: list[Pairs] = [val for _, val in opened]
         self.order = Order([len(pairs) for pairs in self.train], list(self.weights.values()), seed)
         if sum(pairs.pixels for pairs in self.train) <= _KEEP_DECODED_PIXELS:
             for pairs in self.train:
