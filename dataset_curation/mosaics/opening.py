@@ -24,11 +24,10 @@ def opened(path: Path) -> Iterator[Any]:
 @contextmanager
 def reading(path: str) -> Iterator[None]:
     """GDAL's cache would otherwise grow to a twentieth of the machine's memory in each worker."""
-    quiet = warnings.catch_warnings(
-        action="ignore", category=rasterio.errors.NotGeoreferencedWarning
-    )
     try:
-        with quiet, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+        with warnings.catch_warnings(), rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+            warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+            warnings.simplefilter("ignore", rasterio.errors.NodataShadowWarning)
             yield
     except rasterio.errors.RasterioError as error:
         raise UserError(f"cannot read {path}: {error.__cause__ or error}") from None

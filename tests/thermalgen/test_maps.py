@@ -1,15 +1,23 @@
 import json
+import resource
 
 import numpy as np
 import pytest
 import rasterio
+from rasterio.enums import ColorInterp
+from rasterio.windows import Window
 
 from dataset_curation.addition import Target
+from dataset_curation.errors import UserError
 from dataset_curation.mosaics.curate import curate_cuts, cut_orthomosaic
+from dataset_curation.mosaics.opening import opened
 from tests.cluster.launching import background, kill_tree, launch, wait_for
 from tests.dataset_curation.test_mosaics import texture, write
 from tests.support import command, train
 from thermalgen.jobs import maps
+from thermalgen.jobs.map_source import MapSource
+from thermalgen.jobs.map_writing import write_map
+from thermalgen.jobs.pictures import Rendering
 
 
 @pytest.fixture
@@ -118,6 +126,55 @@ def test_an_interrupted_map_resumes_only_as_the_same_job(
     assert "another seed" in cli(*words, "--seed", 1)[2]
     np.testing.assert_array_equal(run_map(source)[0], expected)
     assert len(solved) == 4 * 4 + 1
+
+
+@pytest.mark.parametrize(
+    ("dtype", "spare", "options"),
+    [("uint8", 0, {}), ("uint8", 0, {"nodata": 0}), ("uint8", 1, {}), ("float32", 0, {})],
+)
+def test_any_alpha_band_makes_holes(dtype, spare, options, tmp_path):
+    colours = texture((40, 40))
+    shown = colours[..., 0] > 100
+    bands = np.dstack([colours, colours[..., :spare], 255 * shown]).astype(dtype)
+    with rasterio.open(write(tmp_path / "in.tif", bands, **options), "r+") as tiff:
+        kinds = ["red", "green", "blue", *["undefined"] * spare, "alpha"]
+        tiff.colorinterp = [ColorInterp[kind] for kind in kinds]
+    with opened(tmp_path / "in.tif") as raster:
+        source = MapSource(raster, (), None, None)
+        np.testing.assert_array_equal(source.valid(Window(0, 0, 40, 40)), shown)
+        np.testing.assert_array_equal(source.read(range(40), range(40))[1], shown)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "float32"])
+def test_an_undeclared_fill_makes_holes(dtype, tmp_path):
+    colours = texture((40, 40)).astype(dtype)
+    colours[:10] = -9999
+    with opened(write(tmp_path / "in.tif", colours)) as raster:
+        valid = MapSource(raster, (), None, None).valid(Window(0, 0, 40, 40))
+    np.testing.assert_array_equal(valid, colours[..., 0] > 0)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.1, 0.5, 0.8, 0.9, 0.999])
+def test_a_map_that_does_not_fit_on_its_disk_is_not_published(share, tmp_path):
+    levels = np.random.default_rng(0).integers(0, 65535, (100, 100), np.uint16)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with opened(write(tmp_path / "in.tif", texture((600, 600)))) as raster:
+
+        def finish(name):
+            source = MapSource(raster, (), None, 6)
+            write_map(source, [(0, 0, levels)], tmp_path, tmp_path / name, Rendering(16), {})
+            return (tmp_path / name).read_bytes()
+
+        whole = finish("whole.tif")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * len(whole)), limits[1]))
+        try:
+            with pytest.raises(UserError, match=r"cannot write .*out\.tif"):
+                finish("out.tif")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert not (tmp_path / "out.tif").exists()
+        (tmp_path / "working.tif").write_bytes(whole[:12])
+        assert finish("out.tif") == whole
 
 
 def test_inputs_and_other_files_are_never_replaced(cli, model, tmp_path):

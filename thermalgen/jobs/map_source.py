@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rasterio.enums import MaskFlags, Resampling
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.windows import Window
 
 from dataset_curation.errors import UserError
+from dataset_curation.images.thermal import is_measured
 from dataset_curation.mosaics.grid import MAX_SIDE
 from dataset_curation.mosaics.rasters import Layer, stretch_of, to_eight_bits
 
@@ -29,8 +30,12 @@ class MapSource:
             raise UserError(f"{path} has bands 1 to {raster.count}, not {list(bands)}")
         layer = Layer(str(path), tuple(bands), False, 0) if bands else Layer.of(path, 3, warp=False)
         self.bands, self._stretch = layer.bands, stretch_of([layer])
-        floating = raster.dtypes[0].startswith("float")
-        self.has_gaps = floating or MaskFlags.all_valid not in raster.mask_flag_enums[0]
+        # GDAL's masks miss an alpha band of floats, a fifth band, or one beside a no-data value.
+        # It also takes the fourth of four bytes for alpha, so a band that was chosen is not.
+        kinds = enumerate(raster.colorinterp, 1)
+        self._alpha = [n for n, kind in kinds if kind == ColorInterp.alpha and n not in self.bands]
+        declared = self._alpha or MaskFlags.all_valid not in raster.mask_flag_enums[0]
+        self.has_gaps = bool(declared) or not raster.dtypes[0].startswith("uint")
 
         own, wanted = _metres(raster), chosen or trained
         if chosen and own is None:
@@ -53,23 +58,24 @@ class MapSource:
             columns.start * across, rows.start * down, len(columns) * across, len(rows) * down
         )
         how = Resampling.average if down > 1 else Resampling.bilinear
-        shape = 3, len(rows), len(columns)
-        values = self.raster.read(
-            self.bands, window=window, out_shape=shape, resampling=how, masked=True
-        )
-        valid = _valid(values)
-        return to_eight_bits(np.moveaxis(values.data, 0, 2), valid, self._stretch), valid
+        values, valid = self._read(window, (len(rows), len(columns)), how)
+        return to_eight_bits(np.moveaxis(values, 0, 2), valid, self._stretch), valid
 
     def valid(self, window: Window) -> np.ndarray:
         """Where a window of the raster's own grid has data."""
-        if not self.has_gaps:
-            return np.ones((window.height, window.width), bool)
-        return _valid(self.raster.read(self.bands, window=window, masked=True))
+        shape = window.height, window.width
+        return self._read(window, shape)[1] if self.has_gaps else np.ones(shape, bool)
 
-
-def _valid(values: np.ma.MaskedArray) -> np.ndarray:
-    # A colour may well hold the no-data value in one band.
-    return ~np.ma.getmaskarray(values).all(0) & np.isfinite(values.data).all(0)
+    def _read(
+        self, window: Window, shape: tuple[int, int], how: Resampling = Resampling.nearest
+    ) -> tuple[np.ndarray, np.ndarray]:
+        options = {"window": window, "out_shape": shape, "resampling": how}
+        values = self.raster.read(self.bands, masked=True, **options)
+        # A colour may well hold the no-data value in one band.
+        valid = ~np.ma.getmaskarray(values).all(0) & is_measured(values.data).all(0)
+        for band in self._alpha:
+            valid &= self.raster.read(band, **options) > 0
+        return values.data, np.asarray(valid)
 
 
 def _metres(raster: Any) -> tuple[float, float] | None:

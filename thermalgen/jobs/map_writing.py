@@ -1,7 +1,12 @@
 """Putting a map's finished chunks together as a GeoTIFF on the input's grid."""
 
 import json
-from collections.abc import Iterable, Mapping
+import logging
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +15,13 @@ import rasterio
 from rasterio.enums import Resampling
 from rasterio.windows import Window
 
+from dataset_curation.errors import UserError
 from dataset_curation.files import replacing
 from thermalgen.jobs.map_source import MapSource
 from thermalgen.jobs.pictures import MARK, Rendering
 
 _BLOCK, _PIECE = 256, 2048
+_FAILED_WRITE = re.compile("GDAL signalled an error.*(writ|seek|I/O)", re.IGNORECASE)
 _LAYOUT = {"driver": "GTiff", "tiled": True, "bigtiff": "if_safer"}
 
 
@@ -30,10 +37,8 @@ def write_map(
     raster, (height, width) = source.raster, source.shape
     working = scratch / "working.tif"
     # Any position will do, but without one GDAL warns.
-    anywhere = {"transform": rasterio.Affine.scale(2), **_LAYOUT}
-    with rasterio.open(
-        working, "w", width=width, height=height, count=1, dtype="uint16", **anywhere
-    ) as tiff:
+    layout = {"width": width, "height": height, "count": 1, "dtype": "uint16"}
+    with _writing(working, out, transform=rasterio.Affine.scale(2), **layout) as tiff:
         for top, left, levels in chunks:
             tiff.write(levels, 1, window=Window(left, top, *levels.shape[::-1]))
 
@@ -56,10 +61,12 @@ def write_map(
     with (
         replacing(out, within=scratch) as partial,
         rasterio.open(working) as levels,
-        rasterio.open(partial, "w", **profile, **_LAYOUT) as tiff,
+        _writing(partial, out, **profile) as tiff,
     ):
         if raster.gcps[0]:
             tiff.gcps = raster.gcps
+        if raster.rpcs:
+            tiff.rpcs = raster.rpcs
         tiff.update_tags(**{MARK: json.dumps(facts)})
         for piece in rasterio.windows.subdivide(whole, _PIECE, _PIECE):
             there = Window(
@@ -79,6 +86,26 @@ def write_map(
         longest = max(raster.shape)
         factors = [2**n for n in range(1, 20) if n == 1 or longest / 2**n >= _BLOCK]
         tiff.build_overviews(factors if longest > 1 else [], Resampling.average)
+
+
+@contextmanager
+def _writing(path: Path, out: Path, **profile: Any) -> Iterator[Any]:
+    """GDAL writes most blocks late. If that fails, as on a full disk, it leaves them empty, and
+    rasterio raises nothing but only logs it."""
+    path.unlink(missing_ok=True)  # rasterio would open what a killed run left, and fail on it.
+    log, records = logging.getLogger("rasterio"), BufferingHandler(sys.maxsize)
+    records.addFilter(lambda record: bool(_FAILED_WRITE.match(record.getMessage())))
+    level = log.level
+    log.setLevel(logging.INFO)
+    log.addHandler(records)
+    try:
+        with rasterio.open(path, "w", **profile, **_LAYOUT) as tiff:
+            yield tiff
+    finally:
+        log.removeHandler(records)
+        log.setLevel(level)
+        if records.buffer:
+            raise UserError(f"cannot write {out}: make room on its disk, and run this again")
 
 
 def _nodata(source: MapSource, rendering: Rendering) -> int | None:
