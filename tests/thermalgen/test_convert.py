@@ -8,9 +8,12 @@ from PIL import Image, ImageOps
 from pycocotools.coco import COCO
 from ruamel.yaml import YAML
 
+from dataset_curation.addition import Target
+from dataset_curation.curate import curate_pairs
 from tests.cluster.launching import launch
 from tests.support import command, snapshot
 from thermalgen.jobs.labelled import convert as conversion
+from thermalgen.jobs.labelled.shards import write_shards
 
 
 @pytest.fixture
@@ -23,6 +26,10 @@ def dataset(tmp_path, photos):
             path.parent.mkdir(parents=True, exist_ok=True)
             if isinstance(content, int):
                 Image.open(photos / f"000{content}.png").resize((70, 50)).save(path)
+            elif isinstance(content, bytes):
+                path.write_bytes(content)
+            elif isinstance(content, np.ndarray):
+                np.save(path, content)
             elif isinstance(content, Image.Image):
                 content.save(path)
             else:
@@ -245,9 +252,12 @@ def test_two_ranks_convert_as_one_does(dataset, convert, model, tmp_path):
 def test_masks_are_kept_and_no_rgb_slips_through(dataset, convert):
     blank = Image.new("L", (70, 50), 1)
     masks = {"ann_dir/train/a.png": blank, "masks/a.jpg": blank}
-    root = dataset({"img/train/a.jpg": 0, "img/train/a.npy": "cache", "img/b.avif": "rgb"} | masks)
+    root = dataset({"img/train/a.jpg": 0, "img/c.jfif": 1, "img/c.npy": np.eye(2)} | masks)
+    dataset({"img/train/a.npy": np.zeros((50, 70, 3), np.uint8), "img/b.mp4": "rgb"})
+    shutil.copy(root / "img/train/a.jpg", root / "img/d.heic")
     out, err = convert(root)
-    assert names(out) == sorted([*masks, "img/train/a.jpg"]) and "b.avif" in err
+    assert names(out) == sorted([*masks, "img/train/a.jpg", "img/c.jfif", "img/c.npy"])
+    assert "b.mp4" in err and "d.heic" in err and is_thermal(out / "img/c.jfif")
     assert all((out / name).read_bytes() == (root / name).read_bytes() for name in masks)
 
 
@@ -260,3 +270,97 @@ def test_labels_do_not_cross_splits_nor_go_stale(dataset, convert):
     assert list(COCO(out / "instances_train.json").imgs) == [1]
     dataset({"instances_train.json": coco("2.jpg", "1.jpg")})
     assert "another dataset" in convert(root, status=2)[1]
+
+
+def inventory_of(root):
+    return conversion.take_inventory(root, root.with_name("out"))
+
+
+def rewritten(inventory):
+    return {str(path): rewrite(set()) for path, rewrite in inventory.rewrites.items()}
+
+
+def noise(*shape, dtype=np.uint8):
+    return Image.fromarray(np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape, dtype))
+
+
+def test_masks_are_known_by_their_pixels_as_well_as_their_names(dataset):
+    photographs = {
+        "rgb/a.png": noise(50, 70, 3),
+        "labelled/gray.png": noise(50, 70),
+        "mask/1.png": noise(50, 70),
+        "face/1.png": noise(50, 70),
+        "night/a.png": Image.new("L", (70, 50)),
+    } | {f"night/{n}.jpg": noise(50, 70, 3) for n in range(2, 6)}
+    masks = {
+        "ground_truth/a.png": Image.new("RGB", (70, 50), (128, 0, 0)),
+        "depth/a.png": noise(50, 70, dtype=np.uint16),
+        "rgb/a_mask.png": noise(50, 70),
+        "gtFine/b_gtFine_labelIds.png": Image.new("L", (70, 50), 7),
+    }
+    inventory = inventory_of(dataset(photographs | masks))
+    assert set(map(str, inventory.photographs)) == set(photographs)
+    assert set(map(str, inventory.others)) == set(masks)
+
+
+def test_no_label_file_leads_back_to_the_rgb(dataset, convert, tmp_path):
+    image = f"{tmp_path}/set/a.jpg"
+    files = {
+        "train.txt": f"{image}\n/other{image}\n",
+        "a.xml": f"<annotation><path>{image}</path></annotation>",
+        "a.json": {"shapes": [], "imagePath": "a.jpg", "imageData": "/9j/4A=="},
+    }
+    out, _ = convert(dataset({"a.jpg": 0} | files))
+    assert (out / "train.txt").read_text() == f"{out}/a.jpg\n/other{image}\n"
+    assert f"<path>{out}/a.jpg</path>" in (out / "a.xml").read_text()
+    assert json.loads((out / "a.json").read_text()) == files["a.json"] | {"imageData": None}
+
+
+def test_files_that_only_resemble_labels_are_carried_as_they_are(dataset):
+    files = {
+        "runs/args.yaml": "val: true\ntrain: {epochs: 3}\n",
+        "camera.yml": "%YAML:1.0\nK: !!opencv-matrix\n  rows: 3\n",
+        "index.json": {"images": ["a.jpg"]},
+        "labels/README.txt": "Boxes are normalized.",
+        "ImageSets/2017/val.txt": "bear\ncamel\n",
+    }
+    inventory = inventory_of(dataset({"a.jpg": 0} | files))
+    assert not inventory.rewrites and not inventory.missing
+
+
+def test_label_files_as_people_save_them(dataset):
+    xml = '<?xml version="1.0" encoding="GBK"?><annotation><name>行人</name></annotation>'
+    files = {
+        "data.yaml": "train: images  # all\nnames: ['no', '1_0']\n".encode("utf-16"),
+        "boxes.json": json.dumps(coco("caf\u00e9.jpg")).encode("utf-16"),
+        "a.xml": xml.encode("gbk"),
+    }
+    inventory = inventory_of(dataset({"images/a.jpg": 0, "images/cafe\u0301.jpg": 1} | files))
+    found = rewritten(inventory)
+    assert found["data.yaml"] == b"train: images  # all\nnames: ['no', '1_0']\n"
+    assert json.loads(found["boxes.json"])["images"][0]["file_name"] == "cafe\u0301.jpg"
+    assert found["a.xml"] == files["a.xml"] and not inventory.missing
+
+
+def test_a_yolo_label_never_moves_to_another_sequences_image(dataset):
+    files = {"one/images/1.jpg": 0, "one/labels/1.txt": "0 1", "two/labels/1.txt": "1 1"}
+    inventory = inventory_of(dataset(files))
+    assert [str(each["labels.txt"]) for each in inventory.labels.values()] == ["one/labels/1.txt"]
+    assert inventory.missing == ["two/labels/1.txt labels an image that is missing"]
+
+
+def test_a_sample_gets_its_objects_and_its_split_among_several_coco_files(dataset):
+    captions = {"images": coco("a.jpg")["images"], "annotations": [{"image_id": 0, "caption": ""}]}
+    files = {"captions.json": captions, "instances_val.json": coco("a.jpg")}
+    inventory = inventory_of(dataset({"a.jpg": 0} | files))
+    (labels,) = inventory.labels.values()
+    assert json.loads(labels["labels.json"]) == coco("a.jpg")["annotations"]
+    assert list(inventory.splits.values()) == ["val"]
+
+
+def test_a_photograph_that_is_held_out_does_not_become_training_data(photos, tmp_path):
+    thermal = photos.with_name("thermal")
+    curate_pairs(photos, thermal, "real", tmp_path, "test", map)
+    for added in ({"test": 6}, {}):
+        outcome = write_shards(inventory_of(photos), thermal, Target(tmp_path, "made"), {})
+        assert (outcome.added, outcome.rejections) == (added, [])

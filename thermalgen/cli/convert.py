@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from thermalgen.cli import generating
+from thermalgen.cli.curate import announce
 from thermalgen.cli.shell import PATH, report_problems
 
 
@@ -54,5 +55,4 @@ def convert(
     report_problems("Labels left out", inventory.missing)
     for name, target in targets.items():
         outcome = write_shards(inventory, out / name, target, translators[name].facts())
-        report_problems("Not in the shards", [f"{r.name}: {r.reason}" for r in outcome.rejections])
-        click.echo(f"{shards}: added {sum(outcome.added.values())} pairs to style {target.style}")
+        announce(outcome, str(shards))

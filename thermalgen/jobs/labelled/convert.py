@@ -1,6 +1,8 @@
 """Writing a thermal copy of a labelled dataset, one folder for each style."""
 
 import hashlib
+import os
+import re
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -13,7 +15,7 @@ from PIL import ExifTags, Image
 
 from dataset_curation.errors import UserError
 from dataset_curation.files import sha256_of, write_atomically
-from dataset_curation.images.files import open_image, read_bytes
+from dataset_curation.images.files import SUFFIXES, open_image, read_bytes
 from dataset_curation.progress import progress_bar
 from thermalgen.jobs.images import read_batches
 from thermalgen.jobs.labelled.formats import read_labels
@@ -33,6 +35,7 @@ _STORED = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_270,
 }
+_TEXT = frozenset(".txt .csv .tsv .json .jsonl .xml .yaml .yml .data .lst".split())
 
 
 def take_inventory(dataset: Path, out: Path) -> Inventory:
@@ -77,7 +80,12 @@ def convert(translator: Translator, inventory: Inventory, out: Path, ranks: Rank
         groups = [missing[at : at + size] for at in range(0, len(missing), size)]
 
         def translate(group: Sequence[Path]) -> None:
-            paths = [inventory.root / path for path in group]
+            paths = [inventory.root / path for path in group if path.suffix.lower() in SUFFIXES]
+            unreadable.extend(
+                f"{inventory.root / path} is in a format that is not translated"
+                for path in group
+                if path.suffix.lower() not in SUFFIXES
+            )
             for images in read_batches(paths, size, unreadable.append):
                 for path, thermal in zip(images, translator(list(images.values())), strict=True):
                     _write(thermal, path, work / path.relative_to(inventory.root), settings)
@@ -90,7 +98,7 @@ def convert(translator: Translator, inventory: Inventory, out: Path, ranks: Rank
 
         bad = ranks.on_main(lambda: set(_absent(inventory, work)))
         others = [inventory.others[at : at + 256] for at in range(0, len(inventory.others), 256)]
-        ranks.in_rounds(others, partial(_carry, inventory, work, bad))
+        ranks.in_rounds(others, partial(_carry, inventory, work, final, bad))
         ranks.on_main(partial(_publish, work, final))
     return unreadable
 
@@ -121,15 +129,28 @@ def _write(thermal: np.ndarray, source: Path, target: Path, facts: dict[str, Any
     write_picture(image.convert("RGB"), target, facts, orientation if orientation in _STORED else 1)
 
 
-def _carry(inventory: Inventory, work: Path, bad: set[Path], paths: Sequence[Path]) -> None:
+def _carry(
+    inventory: Inventory, work: Path, final: Path, bad: set[Path], paths: Sequence[Path]
+) -> None:
     orphans = {file for path in bad for file in inventory.labels.get(path, {}).values()}
     for path in paths:
-        if path in inventory.rewrites:
-            if (content := inventory.rewrites[path](bad)) is not None:
-                write_atomically(work / path, content)
-        elif path not in orphans:
+        source = inventory.root / path
+        if path in orphans:
+            continue
+        if path.suffix.lower() in _TEXT:
+            rewrite = inventory.rewrites.get(path)
+            if (content := rewrite(bad) if rewrite else source.read_bytes()) is not None:
+                write_atomically(work / path, _redirected(content, inventory.root, final))
+        else:
             (work / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(inventory.root / path, work / path)
+            shutil.copyfile(source, work / path)
+
+
+def _redirected(content: bytes, root: Path, final: Path) -> bytes:
+    """An absolute path into the dataset would lead a loader back to the RGB images."""
+    roots = b"|".join(re.escape(os.fsencode(each)) for each in (root.absolute(), root.resolve()))
+    target = os.fsencode(final.absolute())
+    return re.sub(rb"(?<![\w./-])(?:%b)(?=/)" % roots, lambda _: target, content)
 
 
 def _publish(work: Path, final: Path) -> None:

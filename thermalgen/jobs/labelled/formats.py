@@ -7,8 +7,9 @@ lose the ones that are missing or unreadable, and have their paths made relative
 import io
 import json
 import os
+import re
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,16 +19,29 @@ from xml.etree import ElementTree
 from ruamel.yaml import YAML, YAMLError
 
 from dataset_curation.errors import UserError
-from thermalgen.jobs.labelled.inventory import Inventory
+from dataset_curation.files import decode_text
+from dataset_curation.sources.listing import printable
+from dataset_curation.splits import Split, split_named
+from thermalgen.jobs.labelled.inventory import Inventory, split_of
+
+_EMBEDDED = re.compile(r'"imageData"\s*:\s*"[^"]*"')
+_NUMBERS = re.compile(r"[\s\d.,eE+-]*")
+_YOLO_SPLITS: dict[str, Split] = {
+    "train": "train",
+    "val": "val",
+    "validation": "val",
+    "test": "test",
+}
 
 
 def read_labels(inventory: Inventory) -> None:
-    by_name, by_stem = inventory.by(lambda path: path.name), inventory.by(lambda path: path.stem)
-    photographs = set(inventory.photographs)
+    by_name = inventory.by(lambda path: printable(path.name))
+    by_stem = inventory.by(lambda path: path.stem)
+    photographs, texts = set(inventory.photographs), []
     for path in inventory.others:
         suffix = path.suffix.lower()
         if suffix == ".json":
-            _coco(inventory, path, by_name)
+            _json(inventory, path, by_name)
         elif suffix in (".yaml", ".yml"):
             _yolo_config(inventory, path, photographs)
         elif suffix == ".xml":
@@ -35,9 +49,8 @@ def read_labels(inventory: Inventory) -> None:
         elif suffix == ".txt" and "ImageSets" in path.parts:
             _voc_list(inventory, path, by_stem)
         elif suffix == ".txt" and path.name != "classes.txt":
-            owner = inventory.closest(path, by_stem.get(path.stem, []))
-            if "labels" in path.parts or (owner and owner.parent == path.parent):
-                _attach(inventory, path, owner, "YOLO")
+            texts.append(path)
+    _yolo_labels(inventory, [path for path in texts if path not in inventory.rewrites], by_stem)
 
 
 def _attach(inventory: Inventory, path: Path, owner: Path | None, kind: str) -> None:
@@ -51,15 +64,25 @@ def _attach(inventory: Inventory, path: Path, owner: Path | None, kind: str) -> 
     inventory.rewrites[path] = lambda bad: None if owner in {None, *bad} else source.read_bytes()
 
 
-def _coco(inventory: Inventory, path: Path, by_name: dict[str, list[Path]]) -> None:
+def _json(inventory: Inventory, path: Path, by_name: dict[str, list[Path]]) -> None:
     text = inventory.text(path)
-    if '"images"' not in text:
-        return
+    if '"images"' in text:
+        _coco(inventory, path, by_name)
+    elif '"shapes"' in text and _EMBEDDED.search(text):
+        # LabelMe keeps a copy of the photograph in each file, and its loaders prefer that.
+        inventory.formats.add("LabelMe")
+        inventory.rewrites[path] = lambda _bad: _EMBEDDED.sub(
+            '"imageData": null', inventory.text(path)
+        ).encode(errors="surrogateescape")
+
+
+def _coco(inventory: Inventory, path: Path, by_name: dict[str, list[Path]]) -> None:
     try:
-        coco = json.loads(text)
-        if not isinstance(coco, dict) or not isinstance(coco.get("images"), list):
+        coco = json.loads((inventory.root / path).read_bytes())
+        images = coco.get("images") if isinstance(coco, dict) else None
+        if not isinstance(images, list) or not all(isinstance(each, dict) for each in images):
             return
-        names = {image["id"]: str(image["file_name"]) for image in coco["images"]}
+        names = {image["id"]: str(image["file_name"]) for image in images}
         by_image = defaultdict(list)
         for annotation in coco.get("annotations", []):
             by_image[annotation["image_id"]].append(annotation)
@@ -67,19 +90,24 @@ def _coco(inventory: Inventory, path: Path, by_name: dict[str, list[Path]]) -> N
         raise UserError(f"{inventory.root / path} is not a valid COCO file: {error}") from None
     inventory.formats.add("COCO")
     files: dict[Any, Path | None] = {}
+    split = split_of(path)
     for key, name in names.items():
         given = inventory.inside(name, path.parent if name.startswith("..") else Path(), path)
-        found = [
-            p for p in by_name.get(given.name, []) if p.parts[-len(given.parts) :] == given.parts
-        ]
+        # Compared with composed accents, since macOS names files with separate ones.
+        depth, spelt = len(given.parts), printable(given.as_posix())
+        named = by_name.get(printable(given.name), [])
+        found = [each for each in named if printable("/".join(each.parts[-depth:])) == spelt]
         files[key] = owner = given if given in found else inventory.closest(path, found)
         if owner is None:
             inventory.missing.append(f"{path} names {name}, which is missing")
             continue
-        if Path(name).is_absolute():
-            names[key] = owner.as_posix()
-        inventory.labels[owner].setdefault("labels.json", json.dumps(by_image[key]).encode())
-        inventory.splits.setdefault(owner, path.stem)
+        if Path(name).is_absolute() or owner.parts[-depth:] != given.parts:
+            names[key] = "/".join(owner.parts[-depth:])
+        # A file of captions or of images alone must not take the place of the one with objects.
+        if "categories" in coco and "annotations" in coco:
+            inventory.labels[owner].setdefault("labels.json", json.dumps(by_image[key]).encode())
+        if split:
+            inventory.splits.setdefault(owner, split)
 
     def rewrite(bad: Set[Path]) -> bytes:
         gone = {key for key, owner in files.items() if owner is None or owner in bad}
@@ -99,12 +127,20 @@ def _coco(inventory: Inventory, path: Path, by_name: dict[str, list[Path]]) -> N
 
 
 def _yolo_config(inventory: Inventory, path: Path, photographs: Set[Path]) -> None:
-    yaml = YAML(typ="safe")
+    text = inventory.text(path)
+    if not re.search(r"\b(train|val)\W*:", text):
+        return
+    # Quotes are kept, or a class called 'no' would be False to a loader of YAML 1.1.
+    yaml = YAML()
+    yaml.preserve_quotes = True
     try:
-        config = yaml.load((inventory.root / path).read_bytes())
+        config = yaml.load(text)
     except YAMLError as error:
         raise UserError(f"{inventory.root / path} is not valid YAML: {error}") from None
-    if not isinstance(config, dict) or not {"train", "val"} & config.keys():
+    stated_splits = config.items() if isinstance(config, dict) else ()
+    # A training run's settings have these keys too, with flags or more settings under them.
+    keys = [k for k, v in stated_splits if k in _YOLO_SPLITS and v and isinstance(v, str | list)]
+    if not keys:
         return
     inventory.formats.add("YOLO")
     # `path` would lead the loader back to the RGB images, and `download` would fetch them. Without
@@ -115,7 +151,7 @@ def _yolo_config(inventory: Inventory, path: Path, photographs: Set[Path]) -> No
         if (inventory.root / (meant := inventory.inside(stated, base, path))).is_dir():
             base = meant
 
-    def relocate(split: str, name: str) -> str:
+    def relocate(split: Split, name: str) -> str:
         # Roboflow writes `../train/images` for `train/images`, and Ultralytics accepts that.
         if name.startswith("../") and (inventory.root / base / name[3:]).exists():
             name = name[3:]
@@ -129,11 +165,11 @@ def _yolo_config(inventory: Inventory, path: Path, photographs: Set[Path]) -> No
         inventory.splits |= dict.fromkeys(members, split)
         return Path(os.path.relpath(target, path.parent)).as_posix()
 
-    for split in ("train", "val", "test"):
-        if isinstance(names := config.get(split), list):
-            config[split] = [relocate(split, str(name)) for name in names]
-        elif names:
-            config[split] = relocate(split, str(names))
+    for key in keys:
+        if isinstance(names := config[key], list):
+            config[key] = [relocate(_YOLO_SPLITS[key], str(name)) for name in names]
+        else:
+            config[key] = relocate(_YOLO_SPLITS[key], names)
     buffer = io.BytesIO()
     yaml.dump(config, buffer)
     inventory.rewrites[path] = lambda _bad: buffer.getvalue()
@@ -155,9 +191,30 @@ def _yolo_list(inventory: Inventory, path: Path, photographs: Set[Path]) -> list
     return members
 
 
+def _yolo_labels(
+    inventory: Inventory, texts: Sequence[Path], by_stem: dict[str, list[Path]]
+) -> None:
+    """A label lies beside its image, or where `labels` stands for `images` in the image's path."""
+    owners = {}
+    for photograph in inventory.photographs:
+        beside = photograph.with_suffix(".txt")
+        before, found, after = f"/{beside.as_posix()}".rpartition("/images/")
+        owners[beside] = photograph
+        if found:
+            owners[Path(f"{before}/labels/{after}"[1:])] = photograph
+    taken = {owners[path] for path in texts if path in owners}
+    for path in texts:
+        if path in owners:
+            _attach(inventory, path, owners[path], "YOLO")
+        elif "labels" in path.parts and _NUMBERS.fullmatch(inventory.text(path)):
+            free = [each for each in by_stem.get(path.stem, []) if each not in taken]
+            _attach(inventory, path, inventory.closest(path, free), "YOLO")
+
+
 def _voc_annotation(inventory: Inventory, path: Path, by_stem: dict[str, list[Path]]) -> None:
     try:
-        tree = ElementTree.parse(inventory.root / path).getroot()
+        # As text, because expat refuses a declared encoding of several bytes, such as GBK.
+        tree = ElementTree.fromstring(decode_text((inventory.root / path).read_bytes()))
     except ElementTree.ParseError as error:
         raise UserError(f"{inventory.root / path} is not valid XML: {error}") from None
     if tree.tag == "annotation":
@@ -168,17 +225,20 @@ def _voc_annotation(inventory: Inventory, path: Path, by_stem: dict[str, list[Pa
 
 
 def _voc_list(inventory: Inventory, path: Path, by_stem: dict[str, list[Path]]) -> None:
-    lines = []
+    lines, missing = [], []
+    split = split_named(path.stem) if path.stem.isalpha() else None
     for line in filter(str.strip, inventory.text(path).splitlines()):
         # A class's list has a flag after each name.
         owners = by_stem.get(line.strip()) or by_stem.get(line.split()[0], [])
         if owner := inventory.closest(path, owners):
             lines.append((owner, line))
-            if path.stem in ("train", "val", "test"):
-                inventory.splits[owner] = path.stem
         else:
-            inventory.missing.append(f"{path} names {line.strip()}, which is missing")
-    inventory.rewrites[path] = partial(_lines_without, lines)
+            missing.append(f"{path} names {line.strip()}, which is missing")
+    # Other datasets list sequences or whole paths here, and those lists are carried as they are.
+    if lines:
+        inventory.missing += missing
+        inventory.splits |= {owner: split for owner, _ in lines if split}
+        inventory.rewrites[path] = partial(_lines_without, lines)
 
 
 def _lines_without(lines: list[tuple[Path, str]], bad: Set[Path]) -> bytes:

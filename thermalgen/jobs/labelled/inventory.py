@@ -1,5 +1,6 @@
 """What a labelled dataset holds: photographs to translate, and everything else to carry over."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Set
@@ -7,17 +8,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from dataset_curation.errors import UserError
-from dataset_curation.images.files import SUFFIXES, list_images, open_image, read_bytes
-from dataset_curation.splits import split_named
+import numpy as np
 
-_MASK_NAME = re.compile(
-    r"mask|label|annot|segment|panoptic|stuffthing|(^|[/_.-])(seg|gt|ann)([/_.-]|$)|gtfine|gtcoarse",
-    re.I,
+from dataset_curation.errors import UserError
+from dataset_curation.images.files import SUFFIXES, list_images
+from dataset_curation.images.video import VIDEO_SUFFIXES
+from dataset_curation.splits import Split, split_named
+from thermalgen.jobs.labelled.masks import find_masks, stems_of
+
+# These cannot be translated. Carried over, they would put RGB into the thermal dataset.
+_UNSUPPORTED = VIDEO_SUFFIXES.union(
+    ".avif .heic .heif .gif .jp2 .jxl .jpe .mpo .pnm .dng .cr2 .cr3 .nef .arw".split()
 )
-_MASK_COLOURS = 1024
-# Photographs that cannot be read. Carried over, they would put RGB into the thermal dataset.
-_UNSUPPORTED = frozenset({".avif", ".heic", ".heif", ".gif", ".jp2", ".jxl", ".dng", ".mpo"})
 # Loaders' caches describe the old images.
 _NOT_CARRIED = (".cache", "thumbs.db", "desktop.ini")
 
@@ -36,26 +38,24 @@ class Inventory:
     formats: set[str] = field(default_factory=set)
     rewrites: dict[Path, Rewrite] = field(default_factory=dict)
     labels: dict[Path, dict[str, bytes | Path]] = field(default_factory=lambda: defaultdict(dict))
-    splits: dict[Path, str] = field(default_factory=dict)
+    splits: dict[Path, Split] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, root: Path) -> "Inventory":
         paths = [path.relative_to(root) for path in list_images(root, None)]
         pictures = [path for path in paths if path.suffix.lower() in SUFFIXES | _UNSUPPORTED]
-        named = {path for path in pictures if _MASK_NAME.search(path.with_suffix("").as_posix())}
-        stems = {path.stem for path in pictures if path not in named}
-        masks = {path for path in named if _is_mask(root / path, bool(_stems(path) & stems))}
+        masks = find_masks(root, pictures)
         photographs = [path for path in pictures if path not in masks]
         if not photographs:
             raise UserError(f"no images in {root}")
-        # Ultralytics caches a photograph's pixels beside it, and then prefers that file.
-        taken = {*photographs, *(path.with_suffix(".npy") for path in photographs)}
+        arrays = {path.with_suffix(".npy") for path in photographs}.intersection(paths)
+        taken = {*photographs, *(path for path in arrays if _holds_colours(root / path))}
         others = [p for p in paths if p not in taken and not p.name.lower().endswith(_NOT_CARRIED)]
         inventory = cls(root, photographs, others, len(masks))
         by_stem = inventory.by(lambda path: path.stem)
         for mask in sorted(masks):
-            found = [path for stem in sorted(_stems(mask)) for path in by_stem.get(stem, [])]
+            found = [path for stem in sorted(stems_of(mask)) for path in by_stem.get(stem, [])]
             owner = inventory.closest(mask, found)
             if owner:
                 inventory.labels[owner].setdefault(f"mask{mask.suffix.lower()}", mask)
@@ -68,7 +68,9 @@ class Inventory:
         return dict(groups)
 
     def text(self, path: Path) -> str:
-        return (self.root / path).read_text("utf-8-sig", errors="surrogateescape")
+        """Bytes that are not text survive, since they may be part of a file's name."""
+        content = (self.root / path).read_bytes()
+        return content.decode(json.detect_encoding(content), errors="surrogateescape")
 
     def inside(self, name: str, base: Path, where: Path) -> Path:
         """A path that the label file `where` gives, from `base`, as one relative to the root."""
@@ -86,38 +88,29 @@ class Inventory:
 
         Where the split that `path` names has images of its own, another split's are not meant.
         """
-        if (split := _split(path)) in self._image_splits:
-            candidates = [each for each in candidates if _split(each.parent) in (split, None)]
+        if (split := split_of(path)) in self._image_splits:
+            candidates = [each for each in candidates if split_of(each.parent) in (split, None)]
         ours = _words(path)
         return max(candidates, key=lambda each: len(_words(each) & ours), default=None)
 
     @cached_property
-    def _image_splits(self) -> set[str | None]:
-        return {_split(folder) for folder in {path.parent for path in self.photographs}} - {None}
+    def _image_splits(self) -> set[Split | None]:
+        return {split_of(folder) for folder in {path.parent for path in self.photographs}} - {None}
 
 
-def _split(path: Path) -> str | None:
-    return next(filter(None, map(split_named, path.parts)), None)
+def split_of(path: Path) -> Split | None:
+    """The split that a path speaks of, going by the last of its parts to name one."""
+    return next(filter(None, map(split_named, reversed(path.parts))), None)
 
 
 def _words(path: Path) -> set[str]:
     return set(re.split(r"[/_.-]", path.with_suffix("").as_posix()))
 
 
-def _stems(mask: Path) -> set[str]:
-    """The stems that its photograph may have."""
-    return {mask.stem, re.sub(r"[_.-][a-zA-Z]+$", "", mask.stem)}
-
-
-def _is_mask(path: Path, has_partner: bool) -> bool:
-    """For a picture that is named like a mask, as photographs in a class called `mask` are too."""
-    if path.suffix.lower() == ".gif":
-        return has_partner
+def _holds_colours(path: Path) -> bool:
+    """Ultralytics caches a photograph's pixels beside it, and then prefers that file."""
     try:
-        with open_image(read_bytes(path)) as image:
-            if image.format not in ("JPEG", "MPO"):
-                return image.mode not in ("RGB", "RGBA") or bool(image.getcolors(_MASK_COLOURS))
-            levels = sorted(image.convert("L").histogram())
-            return has_partner and sum(levels[-16:]) > 0.9 * sum(levels)
-    except UserError:
+        array = np.load(path, mmap_mode="r")
+    except (ValueError, EOFError):
         return False
+    return array.dtype == np.uint8 and array.shape[2:] == (3,)

@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from dataset_curation.addition import Outcome, Target, adding
-from dataset_curation.admission import admit
+from dataset_curation.admission import admit, follow_shared_rgb, splits_of_photographs
 from dataset_curation.checks import CheckedPair, check_pair
 from dataset_curation.preparation import Preparation
 from dataset_curation.shards.manifest import Rejection
 from dataset_curation.sources.listing import PairFiles, Source, printable
-from dataset_curation.splits import Split, split_named
-from thermalgen.jobs.labelled.inventory import Inventory
+from thermalgen.jobs.labelled.inventory import Inventory, split_of
 
 
 @dataclass
@@ -34,9 +33,11 @@ def write_shards(
 ) -> Outcome:
     target.check()
     samples, rejections = [], []
-    for path in inventory.photographs:
+    # By the label file that lists the image, or else by its folders' names.
+    splits = {p: inventory.splits.get(p) or split_of(p.parent) for p in inventory.photographs}
+    for path, split in splits.items():
         sides = Source.of(inventory.root / path), Source.of(converted / path)
-        files = PairFiles(printable(path.as_posix()), *sides, _split(inventory, path))
+        files = PairFiles(printable(path.as_posix()), *sides, split or "train")
         pair = check_pair(files, Preparation())
         if isinstance(pair, Rejection):
             rejections.append(pair)
@@ -46,12 +47,11 @@ def write_shards(
                 _Labelled(pair, labels, inventory.root, pair.meta | {"generated": facts}, pair.size)
             )
     with adding(target) as addition:
-        admission = admit(samples, [each.pair.files.split for each in samples], addition.stored)
+        stored, stated = addition.of_all_styles(), any(splits.values())
+        # In a dataset without splits, a photograph that the folder holds out stays held out.
+        known = {} if stated else splits_of_photographs(stored)
+        chosen = [known.get(each.meta["digest"][0], each.pair.files.split) for each in samples]
+        admission = admit(samples, chosen, addition.stored)
         admission.rejections[:0] = rejections
+        follow_shared_rgb(admission, stored, official=True)
         return addition.commit(admission, map)
-
-
-def _split(inventory: Inventory, path: Path) -> Split:
-    """By the label file that lists the image, or else by its folders' names."""
-    names = inventory.splits.get(path, ""), *reversed(path.parent.parts)
-    return next(filter(None, map(split_named, names)), "train")
