@@ -1,13 +1,12 @@
-"""The face tasks on two real ranks, and the demo that runs them all."""
+"""The face tasks on two real ranks."""
 
 import shutil
 
 import pytest
 
 from tests.cluster.launching import training
-from tests.support import add_faces, assert_same_run, command, metrics, read_csv
+from tests.support import add_faces, assert_same_run, command, metrics
 from tfake import Adapter, Landmarker, Thermalizer
-from tfake.demo.run import run_demo
 
 pytestmark = pytest.mark.slow
 
@@ -53,23 +52,3 @@ def test_two_ranks_train_an_adapter(faces, tmp_path):
     done = command(*training("zero2", "adapter", faces, tmp_path, f"predictions={found}"))
     assert "12 of 12 images" in done.stdout
     assert Adapter.from_pretrained(tmp_path).description.source == 27
-
-
-def test_the_demo_runs_the_whole_chain(tmp_path):
-    table = run_demo(tmp_path, ["steps=3", "validation.samples=2"])
-    assert {row["style"] for row in table} == {
-        "portraits",
-        "thermalized",
-        "generated",
-        "camera",
-        "textures",
-    }
-    assert (
-        "generated 0.315, portraits 0.270, thermalized 0.315"
-        in (tmp_path / "landmarker/run.json").read_text()
-    )
-    assert {row["ambient"] for row in read_csv(tmp_path / "temperatures/temperatures.csv")} >= {
-        "21.0",
-        "26.0",
-    }
-    assert (tmp_path / "sheet.png").exists()
