@@ -43,7 +43,7 @@ class Schema(BaseModel):
             elif fault["type"] == "value_error":
                 reason = str(fault["ctx"]["error"])
             else:
-                reason = f"{fault['msg'].lower()}, not {fault['input']!r}"
+                reason = f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r}"
             raise UserError(": ".join(filter(None, [str(source), key, reason]))) from None
 
 

@@ -190,7 +190,7 @@ def one_channel(values: np.ndarray) -> np.ndarray:
 
 def is_measured(values: np.ndarray) -> np.ndarray:
     """Mapping programs mark missing data with values that no camera gives."""
-    return (values > -9999) & (values < 1e30)
+    return (values > -9999) & (values < np.float32(1e30))
 
 
 def is_coloured(values: np.ndarray) -> bool:

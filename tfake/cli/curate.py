@@ -57,5 +57,6 @@ def curate(layout: str, raw: Path, out: str, style: str | None, **given: Any) ->
             # Their 8-bit files have no common scale, and the authors stretch each one.
             target = Target(*place, scaling=None if calibration.unit else "image")
             listing = PAIRED_LAYOUTS[layout](raw, given["split"])
-            outcome = curate_listing(listing, target, Preparation(calibration=calibration), mapper)
+            as_published = Preparation(calibration=calibration, align=False)
+            outcome = curate_listing(listing, target, as_published, mapper)
     announce(outcome, out)

@@ -11,7 +11,7 @@ from dataset_curation.faces.checks import IGNORED
 from dataset_curation.images.geometry import warp
 from dataset_curation.images.thermal import FACE_WINDOW
 from dataset_curation.shards.manifest import Manifest
-from dataset_curation.shards.pairs import Pairs, open_split
+from dataset_curation.shards.pairs import Pairs, open_training
 from dataset_curation.shards.read import ShardReader
 from tfake.data.placement import Placement
 from tfake.data.sets import fingerprints, open_sets
@@ -32,8 +32,8 @@ class ThermalizerData:
     ) -> None:
         if pairs is None:  # The folder's other pairs may well be streets.
             pairs = [name for name in Manifest.of(folder).styles if name == "sejong"]
-        self.pairs = [open_split(folder, name, "train") for name in pairs]
-        self.pair_val = [open_split(folder, name, "val") for name in pairs]
+        opened = [open_training(folder, name) for name in pairs]
+        self.pairs, self.pair_val = [train for train, _ in opened], [val for _, val in opened]
         for each in self.pairs:
             if not len(each):
                 raise UserError(f"style '{each.style}' has no train split")

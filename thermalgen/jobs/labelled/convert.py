@@ -20,6 +20,7 @@ from dataset_curation.progress import progress_bar
 from thermalgen.jobs.images import read_batches
 from thermalgen.jobs.labelled.formats import read_labels
 from thermalgen.jobs.labelled.inventory import Inventory
+from thermalgen.jobs.overlap import ahead, behind
 from thermalgen.jobs.pictures import Rendering, write_picture
 from thermalgen.jobs.resuming import JOB, check_job, resumable
 from thermalgen.jobs.translator import Translator
@@ -35,6 +36,8 @@ _STORED = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_270,
 }
+# Within a round, reading and writing overlap the model.
+_BATCHES_A_ROUND = 4
 _TEXT = frozenset(".txt .csv .tsv .json .jsonl .xml .yaml .yml .data .lst".split())
 
 
@@ -76,7 +79,7 @@ def convert(translator: Translator, inventory: Inventory, out: Path, ranks: Rank
 
         missing = ranks.on_main(start)
         total = len(inventory.photographs)
-        size = translator.batch_size
+        size = translator.batch_size * _BATCHES_A_ROUND
         groups = [missing[at : at + size] for at in range(0, len(missing), size)]
 
         def translate(group: Sequence[Path]) -> None:
@@ -86,9 +89,11 @@ def convert(translator: Translator, inventory: Inventory, out: Path, ranks: Rank
                 for path in group
                 if path.suffix.lower() not in SUFFIXES
             )
-            for images in read_batches(paths, size, unreadable.append):
-                for path, thermal in zip(images, translator(list(images.values())), strict=True):
-                    _write(thermal, path, work / path.relative_to(inventory.root), settings)
+            with behind(_write) as write:
+                for images in ahead(read_batches(paths, translator.batch_size, unreadable.append)):
+                    targets = [work / path.relative_to(inventory.root) for path in images]
+                    made = translator(list(images.values()))
+                    write(made, images, targets, [settings] * len(made))
 
         with progress_bar(name, total, done=total - len(missing), show=ranks.is_main) as bar:
             ranks.in_rounds(groups, translate, lambda n: bar.update(min(n * size, total - bar.n)))
