@@ -254,10 +254,12 @@ def test_masks_are_kept_and_no_rgb_slips_through(dataset, convert):
     masks = {"ann_dir/train/a.png": blank, "masks/a.jpg": blank}
     root = dataset({"img/train/a.jpg": 0, "img/c.jfif": 1, "img/c.npy": np.eye(2)} | masks)
     dataset({"img/train/a.npy": np.zeros((50, 70, 3), np.uint8), "img/b.mp4": "rgb"})
+    dataset({"train.tfrecord": "rgb", "img.zip": "rgb"})
     shutil.copy(root / "img/train/a.jpg", root / "img/d.heic")
     out, err = convert(root)
     assert names(out) == sorted([*masks, "img/train/a.jpg", "img/c.jfif", "img/c.npy"])
-    assert "b.mp4" in err and "d.heic" in err and is_thermal(out / "img/c.jfif")
+    assert "b.mp4" in err and "d.heic" in err and "img.zip" in err
+    assert is_thermal(out / "img/c.jfif")
     assert all((out / name).read_bytes() == (root / name).read_bytes() for name in masks)
 
 

@@ -31,6 +31,7 @@ _protocol_options = options(
     ),
     click.option("--wandb", metavar="PROJECT", help="Also send the table and sheet to W&B."),
     click.option("--out", type=PATH, required=True, help="Folder for the tables and the report."),
+    json_option,
 )
 
 
@@ -43,7 +44,6 @@ _protocol_options = options(
 @click.option("--split", type=click.Choice(["val", "test"]), default="test", help="Choose on val.")
 @click.option("--compare-guidance", is_flag=True, help="Add unconditional, conditional and guided.")
 @_protocol_options
-@json_option
 def evaluate(
     data: Path, model: str | None, predictions: Path | None, out: Path, **given: Any
 ) -> None:
@@ -114,10 +114,10 @@ def sweep(data: Path, model: str, scales: str, save: Path | None, out: Path, **g
         _publish(results, out, SWEEP, given)
         best = best_scales(results.table, given["by"])
         for style, (scale, metric) in best.items():
-            click.echo(f"{style}: guidance {scale:g} is best by {metric}")
+            click.echo(f"{style}: guidance {scale:g} is best by {metric}", err=given["as_json"])
         if save:
             store_scales(pipe.model, {style: scale for style, (scale, _) in best.items()}, save)
-            click.echo(f"Stored as the defaults of {save}")
+            click.echo(f"Stored as the defaults of {save}", err=given["as_json"])
 
 
 def _protocol(given: Mapping[str, Any], split: Any, baselines: bool = True) -> "Protocol":
@@ -145,7 +145,7 @@ def _publish(
     )
     for note in results.notes:
         click.echo(f"Note: {note}", err=True)
-    if given.get("as_json"):
+    if given["as_json"]:
         click.echo(as_json(results.table))
     else:
         click.echo(as_text(results.table))

@@ -18,7 +18,8 @@ from thermalgen.jobs.labelled.masks import find_masks, stems_of
 
 # These cannot be translated. Carried over, they would put RGB into the thermal dataset.
 _UNSUPPORTED = VIDEO_SUFFIXES.union(
-    ".avif .heic .heif .gif .jp2 .jxl .jpe .mpo .pnm .dng .cr2 .cr3 .nef .arw".split()
+    ".avif .heic .heif .gif .jp2 .jxl .jpe .mpo .pnm .dng .cr2 .cr3 .nef .arw".split(),
+    ".zip .tar .tgz .7z .rar .tfrecord .tfrecords .record .rec".split(),
 )
 # Loaders' caches describe the old images.
 _NOT_CARRIED = (".cache", "thumbs.db", "desktop.ini")
