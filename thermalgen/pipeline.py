@@ -55,8 +55,8 @@ class ThermalGenPipeline:
     ) -> Self:
         """Load a folder, a Hub id or one of the authors' `.ckpt`, onto the GPU if there is one.
 
-        `tuned` changes results only by rounding. A GPU then solves the flow in bfloat16 through
-        CUDA graphs, and a CPU runs the VAEs by Winograd's method. Without it, all is plain float32.
+        `tuned` changes results only by rounding. It brings bfloat16 where that is faster, CUDA
+        graphs on a GPU, and Winograd's convolution on other CPUs. Without it, all is float32.
         """
         model = load_generator(name).eval().requires_grad_(False)
         return cls(model, tuned).to(device or default_device())

@@ -1,7 +1,7 @@
 """Running the flow on tensors at the working size: whole, or through windows."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -17,6 +17,9 @@ from thermalgen.replay import Replayed
 from thermalgen.velocity import GuidedVelocity
 from thermalgen.windows import Windows
 from thermalgen.winograd import Winograd
+
+# On a CPU a narrower transformer gains too little from bfloat16 to pay for its casts.
+_MIN_BF16_WIDTH = 256
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,10 @@ class Sampler:
         self._model, self._sampling, self._steps = model, sampling, sampling.steps
         self._device = model.transformer.out.weight.device
         self._adaptive = sampling.solver in ADAPTIVE_SOLVERS
-        tuned_gpu = tuned and self._device.type == "cuda"
+        self._tuned, tuned_gpu = tuned, tuned and self._device.type == "cuda"
+        gains = tuned_gpu or (tuned and model.transformer.shape.width >= _MIN_BF16_WIDTH)
         # An adaptive solver would chase bfloat16's rounding.
-        self._bf16 = tuned_gpu and has_fast_bf16(self._device) and not self._adaptive
-        self._convolutions: Callable[[], AbstractContextManager] = (
-            Winograd if tuned and not tuned_gpu else nullcontext
-        )
+        self._bf16 = gains and has_fast_bf16(self._device) and not self._adaptive
         shares = shares_of(model, sampling.style)
         style, scale = conditioning(model, shares), sampling.guidance if shares else 1.0
         self._levels = style.levels
@@ -61,9 +62,8 @@ class Sampler:
         """(B, H, W, 3) uint8 to (B, 1, H, W) float32 in [0, 1]."""
         # An adaptive solver sizes its steps for the batch, making each image depend on the others.
         together = 1 if self._adaptive else len(noise)
-        with self._autocast():
-            groups = zip(noise.split(together), self._encode(rgb).split(together), strict=True)
-            latents = torch.cat([self._solve(self._velocity, *group) for group in groups])
+        groups = zip(noise.split(together), self._encode(rgb).split(together), strict=True)
+        latents = torch.cat([self._solve(self._velocity, *group) for group in groups])
         return self._to_unit_range(self._decode(latents))
 
     @torch.no_grad()
@@ -80,27 +80,28 @@ class Sampler:
                 lambda x, c: self._velocity(x, time.expand(len(x)), c), state, condition
             )
 
-        with self._autocast():
-            if model.rgb.vae is None and model.encoder is None:
-                condition = self._encode(rgb)
-            else:
-                pixels = rgb.to(self._device).permute(0, 3, 1, 2)
-                condition = windows.blend(
-                    lambda w: self._encode(w.permute(0, 2, 3, 1)), pixels, cell=factor
-                )
-            latents = self._solve(velocity, noise, condition)
+        if model.rgb.vae is None and model.encoder is None:
+            condition = self._encode(rgb)
+        else:
+            pixels = rgb.to(self._device).permute(0, 3, 1, 2)
+            condition = windows.blend(
+                lambda w: self._encode(w.permute(0, 2, 3, 1)), pixels, cell=factor
+            )
+        latents = self._solve(velocity, noise, condition)
         if model.thermal.vae is None:
             return self._to_unit_range(self._decode(latents))
         return self._to_unit_range(windows.blend(self._decode, latents, out_cell=factor))
 
     def _autocast(self) -> torch.autocast:
-        """Decoding stays outside it: bfloat16 has too few levels for a 16-bit image. A recorded
-        graph would outlive its cache of rounded weights."""
+        """A recorded graph would outlive its cache of rounded weights."""
         return torch.autocast(self._device.type, torch.bfloat16, self._bf16, cache_enabled=False)
 
+    def _through_vae(self, function: Callable[[Tensor], Tensor], batch: Tensor) -> Tensor:
+        with self._autocast(), Winograd() if self._tuned and batch.is_cpu else nullcontext():
+            return function(batch)
+
     def _decode(self, latents: Tensor) -> Tensor:
-        with self._convolutions():
-            return self._model.thermal.decode(latents)
+        return self._through_vae(self._model.thermal.decode, latents)
 
     def _to_unit_range(self, thermal: Tensor) -> Tensor:
         return (self._levels.undo(thermal) / 2 + 0.5).clamp_(0, 1)
@@ -108,14 +109,15 @@ class Sampler:
     def _encode(self, rgb: Tensor) -> Tensor:
         codec, encoder = self._model.rgb, self._model.encoder
         images = rgb_to_model_range(rgb.to(self._device))
-        with self._convolutions():
-            latents = codec.latents(codec.moments(images))
+        latents = codec.latents(self._through_vae(codec.moments, images))
         if encoder is None:
             return latents
-        return with_features(latents, encoder(images) * (self._sampling.style is not None))
+        with self._autocast():
+            return with_features(latents, encoder(images) * (self._sampling.style is not None))
 
     def _solve(self, velocity: Callable[..., Tensor], noise: Tensor, condition: Tensor) -> Tensor:
         start, how = noise.to(self._device, torch.float32), self._sampling
-        return integrate(
-            lambda x, time: velocity(x, time, condition), start, how.solver, self._steps
-        )
+        with self._autocast():
+            return integrate(
+                lambda x, time: velocity(x, time, condition), start, how.solver, self._steps
+            )

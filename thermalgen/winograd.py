@@ -14,6 +14,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 
+from thermalgen.hardware import has_fast_bf16
+
 # Below these the transforms cost more than they save.
 _MIN_CHANNELS, _MIN_TILES = 128, 64
 # Tiles times channels in one piece of work, which is to stay in the processor's cache.
@@ -34,6 +36,8 @@ class Winograd(TorchFunctionMode):
 def _gains(images: Tensor, weight: Tensor, _bias: Tensor | None, *layout: Any) -> bool:
     return (
         images.is_cpu
+        # On AMD's processors that have it, matrix products run at half a convolution's rate.
+        and not has_fast_bf16(images.device)
         and images.dtype == torch.float32
         and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
         and layout == ((1, 1), (1, 1), (1, 1), 1)  # Stride, padding, dilation and groups.

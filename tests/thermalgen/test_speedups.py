@@ -12,12 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from thermalgen import ThermalGenPipeline, replay, winograd
+from thermalgen import ThermalGenPipeline, replay, sampler, winograd
 from thermalgen.conditioning import conditioning
 from thermalgen.jobs.overlap import ahead, behind
 from thermalgen.models.codec import Codec
 from thermalgen.models.generator import Generator
-from thermalgen.models.sit import SiT, SiTShape
+from thermalgen.models.sit import Block, SiT, SiTShape
 from thermalgen.models.styles import StyleSlot
 from thermalgen.models.vae import VaeShape, build_vae
 from thermalgen.velocity import GuidedVelocity
@@ -49,19 +49,43 @@ def test_winograd_is_a_convolution(sizes, piece, biased, layout):
     torch.testing.assert_close(found, F.conv2d(images, weight, bias, padding=1), atol=2e-4, rtol=0)
 
 
-def test_a_tuned_pipeline_with_wide_vaes_agrees_with_the_plain_one(monkeypatch):
+def wide_model(width):
     torch.manual_seed(0)
     shape = VaeShape(widths=(128, 128), layers=1)
     thermal, rgb = (Codec.of_vae(build_vae(shape.config(n))) for n in (1, 3))
-    sit = SiT(SiTShape(depth=1, width=32, heads=2), 4, 4, 2)
-    torch.nn.init.normal_(sit.out.weight)
-    model = Generator(sit, thermal, rgb, {"day": StyleSlot(index=0)}, 32).eval()
+    sit = SiT(SiTShape(depth=1, width=width, heads=2), 4, 4, 2)
+    torch.nn.init.normal_(sit.out.weight, std=width**-0.5)
+    return Generator(sit, thermal, rgb, {"day": StyleSlot(index=0)}, 32).eval()
+
+
+def test_bfloat16_stays_within_a_gray_level_and_keeps_sixteen_bits(monkeypatch):
+    monkeypatch.setattr(sampler, "has_fast_bf16", lambda device: True)
+    model = wide_model(256)
+    plain, tuned = (
+        sample(ThermalGenPipeline(model, each), num_inference_steps=2) for each in (False, True)
+    )
+    assert 1e-5 < (tuned - plain).abs().mean() < 1 / 255
+    levels = [len((each * 65535).round().unique()) for each in (plain, tuned)]
+    assert levels[1] > 0.95 * levels[0] > 1000
+
+
+def test_winograd_in_a_pipeline_agrees_with_the_plain_one(monkeypatch):
+    monkeypatch.setattr(winograd, "has_fast_bf16", lambda device: False)
+    model = wide_model(32)
     used, convolve = [], winograd.convolve
     monkeypatch.setattr(winograd, "convolve", lambda *given: used.append(1) or convolve(*given))
     plain = sample(ThermalGenPipeline(model, tuned=False))
     assert not used
     torch.testing.assert_close(sample(ThermalGenPipeline(model)), plain, atol=1e-4, rtol=0)
     assert len(used) == 7  # Those at full size: two in the encoder, and five in the decoder.
+
+
+@pytest.mark.parametrize("tokens", [16, 300])
+def test_attention_in_bfloat16_is_attention(tokens):
+    torch.manual_seed(0)
+    block, inputs = Block(SiTShape(depth=1, width=32, heads=2)), torch.randn(3, 2, tokens, 32)
+    rounded = block._attend(*inputs.bfloat16()).float()
+    torch.testing.assert_close(rounded, block._attend(*inputs), atol=0.03, rtol=0)
 
 
 def test_rounded_weights_give_what_autocast_gives(pipe):

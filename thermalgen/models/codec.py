@@ -77,7 +77,11 @@ class Codec(nn.Module):
         latents = latents / self.description.scale + self.description.shift
         if self.vae is None:
             return F.pixel_shuffle(latents, self.factor)
-        return self.vae.decode(latents).sample
+        if not torch.is_autocast_enabled(latents.device.type):
+            return self.vae.decode(latents).sample
+        # Pixels in bfloat16 would have too few levels for a 16-bit image.
+        with self.vae.decoder.conv_out.register_forward_hook(_again_in_float32):
+            return self.vae.decode(latents.contiguous(memory_format=torch.channels_last)).sample
 
     def reconstruct(self, images: Tensor) -> Tensor:
         """`images` encoded to their posterior's mean and decoded again."""
@@ -97,3 +101,8 @@ class Codec(nn.Module):
     def fingerprint(self) -> str:
         """Changes whenever `moments` would."""
         return hashlib.sha256(f"{self.factor} {weights_hash(self)}".encode()).hexdigest()
+
+
+def _again_in_float32(layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> Tensor:
+    with torch.autocast(output.device.type, enabled=False):
+        return layer.forward(inputs[0].float())

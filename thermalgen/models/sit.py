@@ -12,6 +12,8 @@ from dataset_curation.schema import Schema
 # Depth, width and attention heads.
 SIZES = {"S": (12, 384, 6), "B": (12, 768, 12), "L": (24, 1024, 16), "XL": (28, 1152, 16)}
 _TIME_FEATURES = 256
+# Up to here, a CPU's fused attention in bfloat16 takes several times as long as plain products.
+_MOST_PLAIN_TOKENS = 256
 
 
 class SiTShape(Schema):
@@ -193,7 +195,11 @@ class Block(nn.Module):
 
     def _attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         q, k, v = (t.unflatten(2, (self.heads, -1)).transpose(1, 2) for t in (q, k, v))
-        return F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)
+        if q.is_cpu and q.dtype == torch.bfloat16 and k.shape[2] <= _MOST_PLAIN_TOKENS:
+            attended = (q * q.shape[3] ** -0.5 @ k.mT).softmax(3) @ v
+        else:
+            attended = F.scaled_dot_product_attention(q, k, v)
+        return attended.transpose(1, 2).flatten(2)
 
 
 def _stem(channels: int, width: int) -> nn.Module:
