@@ -72,6 +72,16 @@ def test_a_nan_on_one_rank_skips_the_step_on_all(backend, data, tmp_path):
     assert stored["optimizer/out.weight/step"] == 3
 
 
+def test_the_fast_recipes_options_train_under_ddp_and_are_refused_by_zero(data, tmp_path):
+    options = "model.conditioning=channels model.rgb_stem=4 optimizer.name=muon steps=3".split()
+    train("sit", data, tmp_path / "alone", *EXACT, *options)
+    command(*training("ddp", "sit", data, tmp_path / "two", *options))
+    ours, theirs = ([row.get("loss") for row in metrics(tmp_path / n)] for n in ("two", "alone"))
+    assert ours == pytest.approx(theirs, rel=1e-3)
+    done = command(*training("zero2", "sit", data, tmp_path / "zero", *options), check=False)
+    assert done.returncode and "optimizer.name=adamw" in done.stderr
+
+
 def test_one_shard_feeds_two_ranks_of_four_workers(tmp_path):
     data, run, local = tmp_path / "data", tmp_path / "run", tmp_path / "local disk"
     add_scenes(data, "day", 7, "train")

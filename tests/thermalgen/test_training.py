@@ -25,12 +25,14 @@ from thermalgen import ThermalGenPipeline
 from thermalgen.data.loader import load_batches
 from thermalgen.ranks import Ranks
 from thermalgen.tasks.catalogue import load_recipe
+from thermalgen.tasks.latents import LatentSettings
 from thermalgen.tasks.sit import SitTask
 from thermalgen.tasks.vae import VaeTask
 from thermalgen.training import loop
 from thermalgen.training.engine import Engine
 from thermalgen.training.meter import peak_images_per_second
-from thermalgen.training.optimizers import Average, Muon
+from thermalgen.training.optimizers import Average, Muon, build_optimizers
+from thermalgen.training.recipe import OptimizerSettings
 from thermalgen.training.task import Validation
 
 CPU = Ranks(torch.device("cpu"))
@@ -125,6 +127,14 @@ def test_latents_are_shared_until_the_vae_or_data_changes(vae, tmp_path, capsys)
     assert encodes("other vae", f"vae={vae}")
     add_scenes(data, "day", 3, "train", seed=2)
     assert encodes("more data")
+
+
+@pytest.mark.parametrize(
+    ("pairs", "epochs", "views"), [(200, 20, 4), (200, 160, 20), (200, 9999, 64), (2048, 9999, 8)]
+)
+def test_the_cache_makes_only_the_views_that_a_run_repays(pairs, epochs, views):
+    assert LatentSettings().views_for(pairs, epochs) == views
+    assert LatentSettings(views=2).views_for(pairs, epochs) == 2
 
 
 def test_training_never_reads_the_test_split(data, tmp_path):
@@ -298,6 +308,15 @@ def test_the_average_warms_up_to_its_decay(fused):
         network.weight.fill_(value)
         average.update([network.weight], step)
         assert average.network.weight.item() == pytest.approx(expected)
+
+
+def test_muon_takes_the_stem_and_the_blocks_but_not_their_gates(data):
+    task, _, _ = build(SitTask, "sit", f"data={data}", "model.rgb_stem=4")
+    _, muon = build_optimizers(task.model, task.blocks, OptimizerSettings(name="muon"), False)
+    taken = set(muon.param_groups[0]["params"])
+    names = [name for name, each in task.model.named_parameters() if each in taken]
+    assert {name.split(".")[0] for name in names} == {"blocks", "rgb_stem"}
+    assert not any("modulation" in name or "bias" in name for name in names)
 
 
 def test_muon_agrees_with_torchs():

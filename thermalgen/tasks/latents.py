@@ -30,17 +30,19 @@ from thermalgen.training.recipe import Location, PairRecipe
 
 _SHARD_SAMPLES = 512
 _ENCODED_TOGETHER = 16
+_USES_OF_A_VIEW = 8
 
 
 class LatentSettings(Schema):
-    """`views` per image defaults to more for small styles, and `dir` to `DATA/latents`."""
+    """`views` of each image has a default by `views_for`, and `dir` is `DATA/latents`."""
 
     cache: bool = True
     views: PositiveInt | None = None
     dir: Location | None = None
 
-    def views_for(self, pairs: int) -> int:
-        return self.views or min(max(16_384 // pairs, 4), 64)
+    def views_for(self, pairs: int, epochs: int) -> int:
+        """More for a small style, but no more than a run this long repays."""
+        return self.views or max(min(16_384 // pairs, epochs // _USES_OF_A_VIEW, 64), 4)
 
 
 class _Finished(Document):
@@ -89,13 +91,13 @@ class LatentCache:
     ) -> None:
         self._recipe, self._engine, self._encode = recipe, engine, encode
         self._sizes = [len(pairs) for pairs in mix.train]
-        self._views = [settings.views_for(size) for size in self._sizes]
+        epochs = mix.order.epochs(recipe.steps * recipe.batch_size)
+        self._views = list(map(settings.views_for, self._sizes, epochs))
         data, out = Path(recipe.data).expanduser(), Path(recipe.out).expanduser()
         default = (data if os.access(data, os.W_OK) else out) / "latents"
         root = Path(settings.dir).expanduser() if settings.dir else default
 
         by_style = []
-        epochs = mix.order.epochs(recipe.steps * recipe.batch_size)
         for pairs, views, needed in zip(mix.train, self._views, epochs, strict=True):
             content = pairs.fingerprint(), encoders_hash, recipe.size, recipe.augment, engine.bf16
             folder = (

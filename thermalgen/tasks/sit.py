@@ -71,7 +71,8 @@ class SitTask:
             _inherit(transformer, list(self._styles), parent, recipe)
             self.inputs["init_from"] = parent.fingerprint
         self.model: nn.Module = transformer.to(engine.device)
-        self.blocks: Sequence[nn.Module] = list(transformer.blocks)
+        stem = [transformer.rgb_stem] if recipe.model.rgb_stem else []
+        self.blocks: Sequence[nn.Module] = [*transformer.blocks, *stem]
 
     def examples(self) -> Examples:
         if self._unmeasured:

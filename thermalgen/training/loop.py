@@ -41,7 +41,7 @@ def train(name: str, make_task: Callable[[SomeRecipe, Engine], Task], recipe: So
     folder = Path(recipe.out).expanduser()
     with launched(recipe.timeout_seconds, recipe.tuning.threads) as launch, ExitStack() as held:
         if launch.zero_stage and recipe.optimizer.name == "muon":
-            raise UserError("Muon needs whole matrices, which ZeRO splits: use DDP or AdamW")
+            raise UserError("ZeRO splits the matrices of Muon: use DDP or optimizer.name=adamw")
         engine = Engine.choose(recipe, launch.ranks, launch.cores, launch.zero_stage)
         torch.manual_seed(recipe.seed)
         torch.backends.cudnn.benchmark = True

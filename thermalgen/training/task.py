@@ -34,7 +34,7 @@ class Task(Protocol):
     # The network that is averaged and exported, and an optional adversary.
     model: nn.Module
     critic: nn.Module | None
-    # The repeated parts of `model`: the units of compilation and activation checkpointing.
+    # The hidden parts of `model`: units of compilation and activation checkpointing, and Muon's.
     blocks: Sequence[nn.Module]
     # Hashes of the data and weights that the run depends on, by a name to show the user.
     inputs: dict[str, str]
