@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from benchmarks import curate, faces, generating, loading, startup, training
+from benchmarks import curate, faces, generating, loading, quality, startup, training
 from benchmarks.timing import Job, Row, Size
 from thermalgen.cli.shell import PATH, json_option, run
 
@@ -30,6 +30,7 @@ BENCHMARKS: dict[str, Callable[[Job], Iterator[Row]]] = {
     "train_thermalizer": partial(training.measure_faces, task="thermalizer"),
     "train_landmarker": partial(training.measure_faces, task="landmarker"),
     "train_adapter": training.measure_adapter,
+    "quality": quality.measure,
     "sample": generating.measure_sample,
     "map": generating.measure_map,
     "convert": generating.measure_convert,
@@ -46,9 +47,11 @@ BENCHMARKS: dict[str, Callable[[Job], Iterator[Row]]] = {
 @click.option("--size", type=click.Choice(["small", "large"]), help="[default: both]")
 @click.option("--landmarker", help="A trained one, in place of one for simulated faces.")
 @click.option("--faces", type=PATH, help="Curated data with thermal test faces for it.")
+@click.option("--pairs", type=PATH, help="Curated pairs with a test split, for `quality`.")
+@click.option("--keep", type=PATH, help="A folder that keeps its long baselines for next time.")
 @json_option
 def benchmarks(names: tuple[str, ...], size: Any, as_json: bool, **given: Any) -> None:
-    """Run the named benchmarks, or all of them, which on two cores takes over an hour."""
+    """Run the named benchmarks, or all of them, which on two cores takes hours."""
     rows, terminal = [], sys.stdout
     sizes: list[Size] = [size] if size else ["small", "large"]
     for name, each in product(names or BENCHMARKS, sizes):

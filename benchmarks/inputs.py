@@ -14,6 +14,7 @@ from dataset_curation.faces.curate import curate_faces
 from dataset_curation.faces.layouts import FACE_CALIBRATION
 from dataset_curation.splits import Split
 from tfake.demo.files import write_faces, write_textures
+from thermalgen.demo.scenes import write_scenes
 
 MAP_SIDES = 2000, 20_000
 
@@ -21,6 +22,16 @@ MAP_SIDES = 2000, 20_000
 def curated_pairs(folder: Path, count: int, split: Split = "train") -> Path:
     write_pairs(folder / "raw", count)
     curate_pairs(folder / "raw/rgb", folder / "raw/thermal", "day", folder / "data", split, map)
+    return folder / "data"
+
+
+def simulated_scenes(folder: Path) -> Path:
+    """The demo's, which unlike the other inputs have something to learn."""
+    splits: dict[Split, int] = {"train": 200, "test": 32}
+    for seed, (split, count) in enumerate(splits.items()):
+        raw = folder / split
+        write_scenes(raw, "day", count, seed)
+        curate_pairs(raw / "rgb", raw / "thermal", "day", folder / "data", split, map)
     return folder / "data"
 
 

@@ -20,12 +20,14 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Job:
-    """What a benchmark is given. `landmarker` and `faces` replace the simulated ones."""
+    """What a benchmark is given. `landmarker`, `faces` and `pairs` replace simulated ones."""
 
     scratch: Path
     size: Size
     landmarker: str | None = None
     faces: Path | None = None
+    pairs: Path | None = None
+    keep: Path | None = None
 
     def pick(self, small: Result, large: Result) -> Result:
         return small if self.size == "small" else large
