@@ -76,7 +76,7 @@ def test_the_fast_recipes_options_train_under_ddp_and_are_refused_by_zero(data, 
     options = "model.conditioning=channels model.rgb_stem=4 optimizer.name=muon steps=3".split()
     train("sit", data, tmp_path / "alone", *EXACT, *options)
     command(*training("ddp", "sit", data, tmp_path / "two", *options))
-    ours, theirs = ([row.get("loss") for row in metrics(tmp_path / n)] for n in ("two", "alone"))
+    ours, theirs = ([row["loss"] for row in metrics(tmp_path / n)[:3]] for n in ("two", "alone"))
     assert ours == pytest.approx(theirs, rel=1e-3)
     done = command(*training("zero2", "sit", data, tmp_path / "zero", *options), check=False)
     assert done.returncode and "optimizer.name=adamw" in done.stderr
