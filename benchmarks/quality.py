@@ -19,7 +19,7 @@ from benchmarks.training import BASELINE, GPU, logged_steps, train
 _SEEDS = 0, 1
 _BATCH = 64
 _CPU_SECONDS, _GPU_STEPS = (120, 3600), (400, 4000)
-_FAST_STEPS = 50, 100, 150, 200, 300, 400, 600, 800, 1200, 1600, 2400, 4000
+_FAST_STEPS = 100, 200, 300, 400, 600, 800, 1200, 1600, 2400, 4000
 
 
 def measure(job: Job) -> Iterator[Row]:

@@ -108,7 +108,6 @@ def launched(timeout_seconds: float = 900.0, threads: int | None = None) -> Iter
     throttled = "ACCELERATE_MIXED_PRECISION" in os.environ and torch.get_num_threads() == 1
     if threads or (on_cpu and throttled):
         torch.set_num_threads(threads or cores)
-    torch.backends.cuda.matmul.allow_tf32 = True
     if not on_cpu and cores == 1:
         ranks.warn("each GPU has one core at most, and will wait for data. Ask for more.")
     yield Launch(accelerator, ranks, cores, stage)

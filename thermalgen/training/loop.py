@@ -44,7 +44,7 @@ def train(name: str, make_task: Callable[[SomeRecipe, Engine], Task], recipe: So
             raise UserError("ZeRO splits the matrices of Muon: use DDP or optimizer.name=adamw")
         engine = Engine.choose(recipe, launch.ranks, launch.cores, launch.zero_stage)
         torch.manual_seed(recipe.seed)
-        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
         task = make_task(recipe, engine)
         claim = claim_run(folder, name, recipe, task.inputs)
         record = launch.ranks.on_main(lambda: held.enter_context(claim))
