@@ -35,6 +35,8 @@ STAND_INS = {
     "xjh19972/ThermalGen-L-2-concat": "runs/sit",
     "--style msrs": "--style roadscene",
     'style="flir"': 'style="roadscene"',
+    # Long enough to find some faces, which the adapter needs.
+    "train_landmarker.py small": "train_landmarker.py tiny steps=300 thermal=0.75",
     ".py small": ".py tiny",
 }
 

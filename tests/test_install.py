@@ -80,12 +80,13 @@ def test_the_face_demo_runs_the_whole_chain(stranger, tmp_path):
         "python",
         "-c",
         "from pathlib import Path; from tfake.demo.run import run_demo\n"
-        "table = run_demo(Path(), ['steps=3', 'validation.samples=2'])\n"
+        "table = run_demo(Path('demo'), ['steps=3', 'validation.samples=2'])\n"
         "Path('styles').write_text(' '.join(sorted({row['style'] for row in table})))",
     )
     assert (tmp_path / "styles").read_text() == "camera generated portraits textures thermalized"
     mix = "generated 0.315, portraits 0.270, thermalized 0.315"
-    assert mix in (tmp_path / "landmarker/run.json").read_text()
-    readings = read_csv(tmp_path / "temperatures/temperatures.csv")
+    out = tmp_path / "demo"
+    assert mix in (out / "landmarker/run.json").read_text()
+    readings = read_csv(out / "temperatures/temperatures.csv")
     assert {row["ambient"] for row in readings} >= {"21.0", "26.0"}
-    assert (tmp_path / "sheet.png").exists()
+    assert (out / "sheet.png").exists()

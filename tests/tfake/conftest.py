@@ -36,7 +36,7 @@ def raw(faces):
 
 @pytest.fixture(scope="session")
 def thermalizer(faces, tmp_path_factory):
-    options = "steps=200", "optimizer.cooldown=0.5", "size=48", "working_size=56", FLOAT32
+    options = "steps=350", "optimizer.cooldown=0.5", "size=48", "working_size=56", FLOAT32
     return train_faces("thermalizer", faces, tmp_path_factory.mktemp("thermalizer"), *options)
 
 

@@ -35,7 +35,7 @@ def test_the_authors_weights_give_the_authors_outputs(reference, variant, tmp_pa
     vectors = reference / "published_checkpoint"
     command(sys.executable, vectors / "write_checkpoint.py", variant, tmp_path)
     expected = load_file(vectors / f"{variant}.expected.safetensors")
-    pipe = ThermalGenPipeline.from_pretrained(tmp_path)
+    pipe = ThermalGenPipeline.from_pretrained(tmp_path, tuned=False)
     assert len(pipe.styles) == 16
     with pytest.raises(UserError, match="slot 11 was never trained"):
         pipe(expected["rgb"], style=11)
@@ -66,6 +66,12 @@ def test_the_authors_weights_give_the_authors_outputs(reference, variant, tmp_pa
             inputs = {"images": expected["rgb"][row], "latents": expected["noise"][row : row + 1]}
             result = pipe(style=style, num_inference_steps=8, output_type="pt", **inputs, **options)
             check(result.images[0] * 2 - 1, expected[name][row].clamp(-1, 1), tolerance)
+
+    # The default, which is bfloat16 on hardware that has it, stays within a gray level on average.
+    tuned = ThermalGenPipeline(pipe.model)
+    result = tuned(style=style, num_inference_steps=8, output_type="pt", **inputs)
+    wanted = expected["thermal_euler8"][row].clamp(-1, 1) / 2 + 0.5
+    assert (result.images[0] - wanted).abs().mean() < 1 / 255
 
 
 @pytest.mark.parametrize(

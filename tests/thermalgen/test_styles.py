@@ -171,6 +171,6 @@ def test_a_styles_levels_are_undone_after_decoding(style, photos):
     for levels in (Levels(), Levels(gain=2, offset=1)):
         description = added.description.model_copy(update={"levels": levels})
         extended.model.added["dusk"] = replace(added, description=description)
-        results.append(sample(extended, photos, "dusk"))
+        results.append(sample(ThermalGenPipeline(extended.model), photos, "dusk"))
     inside = (results[0] > 0.05) & (results[0] < 0.95)
     np.testing.assert_allclose(results[1][inside], results[0][inside] / 2, atol=0.02)

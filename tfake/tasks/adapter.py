@@ -100,7 +100,10 @@ class AdapterTask:
     def examples(self) -> Examples:
         recipe, train = self._recipe, self._pairs(self._set.train)
         if not train:
-            raise UserError(f"no training image of '{self._set.style}' has points of both kinds")
+            cause = "" if recipe.source else ": no face was found where its labels are"
+            raise UserError(
+                f"no training image of '{self._set.style}' has points of both kinds{cause}"
+            )
         self._engine.ranks.say(
             f"{len(train)} of {len(self._set.train)} images have both kinds of points"
         )
