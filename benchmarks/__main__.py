@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from benchmarks import curate, faces, generating, loading, quality, startup, training
+from benchmarks import curate, faces, generating, loading, quality, solvers, startup, training
 from benchmarks.timing import Job, Row, Size
 from thermalgen.cli.shell import PATH, json_option, run
 
@@ -32,6 +32,7 @@ BENCHMARKS: dict[str, Callable[[Job], Iterator[Row]]] = {
     "train_adapter": training.measure_adapter,
     "quality": quality.measure,
     "sample": generating.measure_sample,
+    "solvers": solvers.measure,
     "map": generating.measure_map,
     "convert": generating.measure_convert,
     "evaluate": generating.measure_evaluate,
@@ -47,7 +48,8 @@ BENCHMARKS: dict[str, Callable[[Job], Iterator[Row]]] = {
 @click.option("--size", type=click.Choice(["small", "large"]), help="[default: both]")
 @click.option("--landmarker", help="A trained one, in place of one for simulated faces.")
 @click.option("--faces", type=PATH, help="Curated data with thermal test faces for it.")
-@click.option("--pairs", type=PATH, help="Curated pairs with a test split, for `quality`.")
+@click.option("--pairs", type=PATH, help="Curated pairs, for `quality` and `solvers`.")
+@click.option("--generator", help="One that was trained on them, for `solvers`.")
 @click.option("--keep", type=PATH, help="A folder that keeps its long baselines for next time.")
 @json_option
 def benchmarks(names: tuple[str, ...], size: Any, as_json: bool, **given: Any) -> None:

@@ -20,13 +20,14 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Job:
-    """What a benchmark is given. `landmarker`, `faces` and `pairs` replace simulated ones."""
+    """What a benchmark is given. Models and data replace simulated ones."""
 
     scratch: Path
     size: Size
     landmarker: str | None = None
     faces: Path | None = None
     pairs: Path | None = None
+    generator: str | None = None
     keep: Path | None = None
 
     def pick(self, small: Result, large: Result) -> Result:
