@@ -9,6 +9,7 @@ from torch import Tensor
 from benchmarks.inputs import simulated_scenes
 from benchmarks.timing import Job, Row, run_here
 from benchmarks.training import train
+from dataset_curation.shards.pairs import Pairs
 from thermalgen import ThermalGenPipeline
 from thermalgen.data.mix import Mix
 from thermalgen.evaluation.backbones import load_backbones
@@ -18,13 +19,13 @@ from thermalgen.evaluation.scoring import TRUTH, Predictor, Scored, Views, score
 from thermalgen.pipeline import Sampling
 from thermalgen.ranks import Ranks
 
-_SOLVERS = [
-    ("dopri5", None),
-    ("midpoint", 8),
-    ("midpoint", 4),
-    ("heun", 8),
-    *(("euler", steps) for steps in (32, 16, 8, 4, 1)),
-]
+_SOLVERS: dict[str, tuple[int | None, str]] = {
+    "dopri5": (None, "dopri5"),
+    "midpoint, 8 steps": (8, "midpoint"),
+    "midpoint, 4 steps": (4, "midpoint"),
+    "heun, 8 steps": (8, "heun"),
+    **{f"euler, {steps} steps": (steps, "euler") for steps in (32, 16, 8, 4, 1)},
+}
 
 
 def measure(job: Job) -> Iterator[Row]:
@@ -39,24 +40,29 @@ def measure(job: Job) -> Iterator[Row]:
     if backbones.absent:
         raise RuntimeError(backbones.absent)
 
-    baseline = None
-    for solver, steps in _SOLVERS:
-        scored = []
-        for pairs in sets:
-            sampling = Sampling(pairs.style, None, steps, solver)
-            predict = model_methods(pipe, pairs, sampling, 0)["model"]
-            scored.append(
-                score(pairs, {"model": predict}, size, Ranks(pipe.device), backbones=backbones)
-            )
-        views = Views.of(pairs, range(min(len(pairs), 16)), size)
+    methods = [_methods(pipe, pairs) for pairs in sets]
+    scored = [
+        score(pairs, own, size, Ranks(pipe.device), backbones=backbones)
+        for pairs, own in zip(sets, methods, strict=True)
+    ]
+    truth, timed = _pooled(scored, TRUTH), min(len(sets[-1]), 16)
+    views, baseline = Views.of(sets[-1], range(timed), size), None
+    for case, predict in methods[-1].items():
+        predict(views)  # A pipeline keeps only its latest sampler, so this one is made again.
         finished, _ = run_here(partial(_fetch, predict, views))
-        lpips = np.concatenate([each.values["model"]["lpips_vgg"] for each in scored]).mean()
-        distance = frechet_distance(_pooled(scored, "model"), _pooled(scored, TRUTH))
-        baseline = baseline or (len(views.indices) / finished.seconds, lpips, distance)
+        lpips = np.concatenate([each.values[case]["lpips_vgg"] for each in scored]).mean()
+        distance = frechet_distance(_pooled(scored, case), truth)
+        baseline = baseline or (timed / finished.seconds, lpips, distance)
         note = f"LPIPS {lpips:.3f} ({lpips / baseline[1] - 1:+.1%}), "
         note += f"FD {distance:.0f} ({distance / baseline[2] - 1:+.1%})"
-        case = solver if steps is None else f"{solver}, {steps} steps"
-        yield finished.row(case, len(views.indices), "img", baseline[0], note)
+        yield finished.row(case, timed, "img", baseline[0], note)
+
+
+def _methods(pipe: ThermalGenPipeline, pairs: Pairs) -> dict[str, Predictor]:
+    return {
+        case: model_methods(pipe, pairs, Sampling(pairs.style, None, *how), 0)["model"]
+        for case, how in _SOLVERS.items()
+    }
 
 
 def _fetch(predict: Predictor, views: Views) -> Tensor:
