@@ -156,7 +156,7 @@ def test_estimators_clone_save_and_join_a_pipeline(estimator, tmp_path):
     fitted.save(tmp_path / "a.safetensors")
     loaded = ambient.load(tmp_path / "a.safetensors")
     assert loaded.get_params() == estimator.get_params()
-    np.testing.assert_allclose(loaded.transform(faces, rooms), expected, rtol=0, atol=1e-12)
+    np.testing.assert_array_equal(loaded.transform(faces, rooms), expected)
     with sklearn.config_context(enable_metadata_routing=True):
         pipeline = make_pipeline(clone(estimator), Recognizer()).fit(
             faces[::2], subjects[::2], ambient=rooms[::2]

@@ -41,7 +41,8 @@ class BlockPCA(Normalizer):
             raise UserError(
                 "no component is left: fit on more faces, raise the ratio, or drop fewer"
             )
-        self.mean_, self.components_ = faces.mean(0), np.concatenate(kept)
+        # In the order that they are saved in, since a product's rounding depends on it.
+        self.mean_, self.components_ = faces.mean(0), np.ascontiguousarray(np.concatenate(kept))
         self.counts_ = np.array([len(each) for each in kept])
         return self
 
